@@ -1,0 +1,29 @@
+"""Write the small example models next to their builders: `python -m models`."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import onnx
+
+from . import darts, focus_stack, mobilenet_v2, nasnet, randwire
+
+# Few channels keep the files small, while real input sizes keep the activations worth planning.
+EXAMPLES: dict[str, Callable[[], onnx.ModelProto]] = {
+    "darts": lambda: darts(channels=8, cells=8, classes=10),
+    "nasnet": lambda: nasnet(resolution=128, channels=8, cells=1, stem=16, classes=10),
+    "randwire": lambda: randwire(channels=8, features=64, classes=10),
+    "mobilenet_v2": lambda: mobilenet_v2(resolution=96, width=0.2, features=128, classes=10),
+    "focus_stack": focus_stack,
+}
+
+
+def main() -> None:
+    """Write each example and print its size."""
+    for name, build in EXAMPLES.items():
+        model, path = build(), Path(__file__).with_name(f"{name}.onnx")
+        onnx.save(model, path)
+        print(f"{path.name}: {len(model.graph.node)} nodes, {path.stat().st_size:,} bytes")
+
+
+if __name__ == "__main__":
+    main()
