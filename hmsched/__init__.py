@@ -1,0 +1,2 @@
+from hmsched.errors import Error
+from hmsched.graph import load

@@ -1,0 +1,41 @@
+"""The one kind of refusal."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Error(Exception):
+    """Bad input or usage; the message names the cause and the cure."""
+
+
+@contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Put `subject`, usually a file's name, in front of any refusal raised inside."""
+    try:
+        yield
+    except Error as error:
+        error.args = (f"{subject}: {error}",)
+        raise
+
+
+def choose(table: Mapping[str, T], name: str, what: str) -> T:
+    """Look `name` up, or refuse with the names that exist."""
+    if not isinstance(name, str) or name not in table:
+        raise Error(f"unknown {what} {name!r}; choose one of {', '.join(table)}")
+    return table[name]
+
+
+def listing(names: list[str], most: int = 8) -> str:
+    """Quoted names for a message, cut short when there are many."""
+    shown = ", ".join(map(repr, names[:most])) or "none"
+    return shown + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def suggestion(name: str, names: list[str]) -> str:
+    """The likeliest meaning of a mistyped name, or else the names to choose from."""
+    close = get_close_matches(str(name), names[:20_000], n=1)
+    return f"did you mean {close[0]!r}?" if close else f"the model has {listing(names)}"

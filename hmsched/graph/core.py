@@ -1,0 +1,134 @@
+"""The dataflow graph: immutable plain data, the same for every file format."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from math import prod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hmsched.frozen import FrozenDict
+
+if TYPE_CHECKING:
+    import networkx
+
+
+@cache
+def element_bits(dtype: str) -> int:
+    """Bits an element, from a NumPy name such as float32, int4 or float8_e4m3fn."""
+    digits = re.search(r"\d+", dtype)
+    return int(digits[0]) if digits else 8
+
+
+def size_in_bytes(shape: Sequence[int], dtype: str) -> int:
+    """Bytes of a dense tensor; types under a byte are packed."""
+    return -(-prod(shape) * element_bits(dtype) // 8)
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    """A value's name and size. A sequence's shape is its total element count."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    bytes: int
+    bounded: bool = False  # the shape is an upper bound, and a run may need less
+    count_class: int = 0  # tensors of one class and equal bounds have equal element counts in every run
+    sequence: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """An operator that runs at inference time, and so is a step of every plan."""
+
+    name: str
+    op: str
+    inputs: tuple[str, ...]  # as in the file: constants included, "" for one left out
+    outputs: tuple[str, ...]
+    reads: tuple[str, ...]  # the run-time tensors whose bytes it needs, those that its bodies capture included
+    position: int  # in the file's list of nodes
+    domain: str = ""
+    attributes: Mapping[str, Any] = field(default_factory=FrozenDict)
+    after: tuple[int, ...] = ()  # nodes that it must follow for reasons other than data
+    bodies: tuple["Graph", ...] = ()
+    parts: tuple["Node", ...] = ()  # the nodes that a fused one stands for, in running order
+
+    @property
+    def kind(self) -> str:
+        """The operator's key in tables: its name, behind its domain unless that is ONNX's own."""
+        return f"{self.domain}.{self.op}" if self.domain else self.op
+
+
+@dataclass(frozen=True)
+class Source:
+    """The file that a graph was read from, kept so that a plan can be written back into it or run."""
+
+    name: str
+    data: bytes = field(repr=False)
+    digest: str
+    path: Path | None = None
+    format: str = "onnx"
+
+
+@dataclass(frozen=True, repr=False)
+class Graph:
+    """A model's run-time operators in the file's order, sorted if need be, with every tensor's true size."""
+
+    name: str
+    nodes: tuple[Node, ...]
+    tensors: Mapping[str, Tensor]  # inputs, captured tensors and node outputs
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]  # constant ones included
+    constants: Mapping[str, Tensor] = field(default_factory=FrozenDict)
+    settings: Mapping[str, tuple[Any, ...]] = field(default_factory=FrozenDict)  # values of constants that set shapes
+    captured: tuple[str, ...] = ()  # of a body: the outer tensors that it reads
+    constant_bytes: int = 0
+    computed_constant_bytes: int = 0
+    dims: Mapping[str, int] = field(default_factory=FrozenDict)
+    state: Mapping[str, str] = field(default_factory=FrozenDict)  # output -> input pairs that the file records
+    notes: tuple[str, ...] = ()
+    source: Source | None = None
+
+    def __repr__(self) -> str:
+        return f"<Graph {self.name!r}: {len(self.nodes)} nodes, {len(self.tensors)} tensors>"
+
+    @cached_property
+    def makers(self) -> Mapping[str, int]:
+        """The node that makes each tensor."""
+        return FrozenDict((name, index) for index, node in enumerate(self.nodes) for name in node.outputs)
+
+    @cached_property
+    def readers(self) -> Mapping[str, tuple[int, ...]]:
+        """The nodes that read each tensor."""
+        found: dict[str, list[int]] = {name: [] for name in self.tensors}
+        for index, node in enumerate(self.nodes):
+            for name in node.reads:
+                found[name].append(index)
+        return FrozenDict((name, tuple(indices)) for name, indices in found.items())
+
+    @cached_property
+    def predecessors(self) -> tuple[tuple[int, ...], ...]:
+        """For each node, those that it must follow directly: its producers in input order, then the rest."""
+        makers = self.makers
+        return tuple(
+            tuple(dict.fromkeys([*(makers[name] for name in node.reads if name in makers), *node.after]))
+            for node in self.nodes
+        )
+
+    def tensor(self, name: str) -> Tensor:
+        """A run-time tensor or a constant."""
+        return self.tensors.get(name) or self.constants[name]
+
+    def to_networkx(self) -> "networkx.DiGraph[int]":
+        """The nodes by index, joined where one must precede another; an edge lists its `tensors` and `bytes`."""
+        import networkx
+
+        result: networkx.DiGraph[int] = networkx.DiGraph(name=self.name)
+        for index, node in enumerate(self.nodes):
+            result.add_node(index, name=node.name, op=node.op, inputs=node.reads, outputs=node.outputs)
+            for earlier in self.predecessors[index]:
+                names = tuple(name for name in self.nodes[earlier].outputs if name in node.reads)
+                result.add_edge(earlier, index, tensors=names, bytes=sum(self.tensors[name].bytes for name in names))
+        return result

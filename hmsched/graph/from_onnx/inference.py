@@ -1,0 +1,147 @@
+"""One operator's output types: by our rule if it has one, else by ONNX's own inference."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from math import inf
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper, shape_inference
+
+from hmsched.errors import Error
+from hmsched.graph.from_onnx import contrib, rules, selections, sequences
+from hmsched.graph.from_onnx.facts import Operator, Type, Uncertain, dtype_code, dtype_name
+from hmsched.graph.from_onnx.parsing import domain_of
+from hmsched.graph.ranges import Dim, between, high, is_fixed
+
+RULES = {**rules.RULES, **selections.RULES, **sequences.RULES, **contrib.RULES}
+
+# The inputs whose values set a shape, for the operators that ONNX infers. It guesses when it is not given them.
+_SETTINGS = {
+    **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow"), (0,)),
+    **dict.fromkeys(("AffineGrid", "CenterCropPad", "OneHot", "Unpack"), (1,)),
+    "Col2Im": (1, 2),
+    "DFT": (1, 2),
+    "MaxUnpool": (2,),
+    "MelWeightMatrix": (0, 1),
+    "STFT": (1, 3),
+}
+_ONNX_ERRORS = (shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, ValueError, IndexError)
+
+
+class Undescribed(Uncertain):
+    """An operator that neither a rule nor ONNX knows."""
+
+
+@cache
+def schema_of(op_type: str, domain: str, version: int) -> onnx.defs.OpSchema | None:
+    try:
+        return onnx.defs.get_schema(op_type, version, domain)
+    except (onnx.defs.SchemaError, TypeError):
+        return None
+
+
+class Inference:
+    """Infers operators one at a time, and remembers those that repeat."""
+
+    def __init__(self, opsets: Mapping[str, int]) -> None:
+        self._imports = [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
+        self._known: dict[object, list[Type]] = {}
+
+    def output_types(self, op: Operator, signature: object) -> list[Type]:
+        """`signature` is equal for nodes that differ only in their names."""
+        if op.kind in RULES:
+            return RULES[op.kind](op)
+        settings = self._settings(op)
+        types = [value and value.type for value in op.inputs]
+        key = (signature, *types, *(tensor.SerializeToString() for tensor in settings.values()))
+        if key in self._known:
+            return self._known[key]
+        shapes = [op.shape(index) for index, known in enumerate(types) if known]
+        ranged = list(dict.fromkeys(dim for shape in shapes for dim in shape if not isinstance(dim, int)))
+        if ranged:
+            return self._with_ranges(op, settings, ranged)
+        result = self._infer(op, settings, lambda dim: high(dim), [])
+        if all(known.shape is not None and is_fixed(known.shape) for known in result):
+            self._known[key] = result
+        return result
+
+    def element_types(self, op: Operator) -> list[Type]:
+        """What can be told of the outputs without any shapes."""
+        try:
+            return [Type(known.dtype, None) for known in self._infer(op, {}, None, [])]
+        except (Error, Uncertain):
+            return []
+
+    def _settings(self, op: Operator) -> dict[str, onnx.TensorProto]:
+        indices = (1,) if op.kind.startswith("Reduce") else _SETTINGS.get(op.kind, ())
+        values = [op.input(index) for index in indices if op.has(index) and op.fixed(index) is not None]
+        return {value.name: numpy_helper.from_array(np.asarray(op.evaluate(value))) for value in values}
+
+    def _with_ranges(self, op: Operator, settings: dict[str, onnx.TensorProto], ranged: list[Dim]) -> list[Type]:
+        """Dims that pass through keep their formula. The rest grow with the inputs, so the top corner bounds them."""
+        named = self._infer(op, settings, lambda dim: str(ranged.index(dim)) if dim in ranged else high(dim), ranged)
+        try:
+            corner = self._infer(op, settings, lambda dim: min(high(dim), 2**48), [])
+        except Error:  # the bounds of two dims that must be equal need not be
+            return named
+        return [
+            known._replace(
+                shape=tuple(
+                    dim if high(top) <= high(dim) < inf else between(0, high(top))
+                    for dim, top in zip(known.shape or [between(0, inf)] * len(most.shape), most.shape, strict=True)
+                )
+            )
+            if most.shape is not None
+            else known
+            for known, most in zip(named, corner, strict=True)
+        ]
+
+    def _infer(
+        self,
+        op: Operator,
+        settings: dict[str, onnx.TensorProto],
+        spell: Callable[[Dim], float | str] | None,
+        ranged: list[Dim],
+    ) -> list[Type]:
+        node = op.entry.proto
+        schema = schema_of(node.op_type, domain_of(node), op.version)
+        if schema is None:
+            raise Undescribed(f"{op.kind} is not an operator that hmsched knows")
+        if node.domain == "ai.onnx":
+            node = onnx.NodeProto(op_type=node.op_type, input=node.input, output=node.output, attribute=node.attribute)
+        types = {value.name: _proto(value.type, spell) for value in op.inputs if value and value.type}
+        if not schema.has_type_and_shape_inference_function:
+            # Early versions of an operator lack the inference of the later ones, whose shapes are the same.
+            later = (schema_of(node.op_type, node.domain, version) for version in range(op.version, op.version + 16))
+            schema = next((s for s in later if s and s.has_type_and_shape_inference_function), None)
+            if schema is None:
+                raise Undescribed(f"ONNX does not define the shapes that {op.kind} makes")
+            kept = [attribute for attribute in node.attribute if attribute.name in schema.attributes]
+            node = onnx.NodeProto(
+                op_type=node.op_type, domain=node.domain, input=node.input, output=node.output, attribute=kept
+            )
+        try:
+            found = shape_inference.infer_node_outputs(schema, node, types, settings, opset_imports=self._imports)
+        except _ONNX_ERRORS as error:
+            raise Error(str(error).strip().removeprefix("[ShapeInferenceError] ").splitlines()[0][:300]) from None
+        return [_type(found.get(name), ranged) for name in op.entry.outputs]
+
+
+def _proto(known: Type, spell: Callable[[Dim], float | str] | None) -> onnx.TypeProto:
+    dims = None if spell is None or known.shape is None else [spell(dim) for dim in known.shape]
+    proto = helper.make_tensor_type_proto(dtype_code(known.dtype), dims)  # type: ignore[arg-type]
+    return proto if known.length is None else helper.make_sequence_type_proto(proto)
+
+
+def _type(proto: onnx.TypeProto | None, ranged: list[Dim]) -> Type:
+    if proto is None:
+        return Type("", None)
+    tensor = proto.tensor_type
+    if not tensor.HasField("shape"):
+        return Type(dtype_name(tensor.elem_type or proto.sequence_type.elem_type.tensor_type.elem_type), None)
+    named = {str(index): dim for index, dim in enumerate(ranged)}
+    dims = (
+        d.dim_value if d.HasField("dim_value") else named.get(d.dim_param, between(0, inf)) for d in tensor.shape.dim
+    )
+    return Type(dtype_name(tensor.elem_type), tuple(dims))

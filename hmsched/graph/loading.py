@@ -1,0 +1,75 @@
+"""From a path, bytes or a ModelProto to a `Graph`."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, Union
+
+from hmsched.errors import Error, about
+from hmsched.graph import limits
+from hmsched.graph.core import Graph, Source
+
+if TYPE_CHECKING:
+    import onnx
+
+ModelSource: TypeAlias = Union[str, os.PathLike[str], bytes, "onnx.ModelProto", Graph]
+Shapes: TypeAlias = Mapping[str, str | Sequence[int]]
+
+
+def load(
+    model: ModelSource,
+    *,
+    dims: Mapping[str, int] | None = None,
+    input_shapes: Shapes | None = None,
+    max_shapes: Shapes | None = None,
+) -> Graph:
+    """Read a model and find every tensor's size, without loading external weights."""
+    for keyword, given in {"dims": dims, "input_shapes": input_shapes, "max_shapes": max_shapes}.items():
+        if given is not None and not isinstance(given, Mapping):
+            raise Error(f"{keyword} must be a dict by name, not {given!r}")
+        if given and isinstance(model, Graph):
+            raise Error(f"a Graph's shapes are already fixed; pass {keyword} to hmsched.load instead")
+    if isinstance(model, Graph):
+        return model
+    source = read_source(model)
+    with about(source.name):
+        from hmsched.graph.from_onnx import read_graph
+
+        return read_graph(source, dims or {}, input_shapes or {}, max_shapes or {})
+
+
+def read_source(model: ModelSource) -> Source:
+    """The bytes of a model, however it was given."""
+    if isinstance(model, str | os.PathLike):
+        path = Path(model)
+        return _source(path.name, _read_file(path), path.absolute())
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _source("model", bytes(model))
+    import onnx
+    from google.protobuf.message import EncodeError
+
+    if not isinstance(model, onnx.ModelProto):
+        raise Error(f"a model is a path, bytes, an onnx.ModelProto or a Graph, not {type(model).__name__}")
+    try:
+        return _source("model", model.SerializeToString())
+    except (ValueError, EncodeError):
+        raise Error("the model holds over 2 GiB; pass its path, or load it with load_external_data=False") from None
+
+
+def _source(name: str, data: bytes, path: Path | None = None) -> Source:
+    return Source(name, data, hashlib.sha256(data).hexdigest(), path)
+
+
+def _read_file(path: Path) -> bytes:
+    try:
+        if path.is_dir():
+            found = sorted(other.name for other in path.glob("*.onnx"))
+            raise Error(f"{path} is a folder; name a model file" + (f", such as {path / found[0]}" if found else ""))
+        if path.stat().st_size > limits.FILE_BYTES:
+            raise Error(f"{path} is over 2 GiB, which no model file can be; name the model and not its weights")
+        return path.read_bytes()
+    except FileNotFoundError:
+        raise Error(f"{path}: no such file; check the path") from None
+    except (OSError, ValueError) as error:
+        raise Error(f"{path} cannot be read: {getattr(error, 'strerror', error)}") from None
