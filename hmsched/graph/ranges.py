@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import count, product
 from math import inf, prod
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 _MOST_TERMS = 16  # a longer formula is replaced by its range, so that no model can make them explode
 _MOST_CHOICES = 6
@@ -76,7 +76,7 @@ Shape: TypeAlias = tuple[Dim, ...]
 
 def between(low: float, high: float, at_least: tuple[Dim, ...] = ()) -> Dim:
     """A new number in the range, tied to no other."""
-    return low if low == high else Ranged({(Unknown(low, high, at_least),): 1})  # type: ignore[return-value]
+    return cast(int, low) if low == high else Ranged({(Unknown(low, high, at_least),): 1})
 
 
 def choice() -> Dim:
@@ -160,6 +160,8 @@ def narrow(dim: Dim, bound: int) -> None:
 
 def largest(shape: Shape) -> tuple[int, ...]:
     """The shape with the most elements. Dims that depend on one branch being taken are not mixed with the other's."""
+    if is_fixed(shape):
+        return cast(tuple[int, ...], shape)
     parts = {part for dim in shape for monomial in _terms(dim) for part in monomial if part.is_choice}
     choices = sorted(parts, key=lambda part: part.serial)[:_MOST_CHOICES]
     cases = (dict(zip(choices, taken, strict=True)) for taken in product((1, 0), repeat=len(choices)))

@@ -56,12 +56,15 @@ def _variadic(formula: Formula) -> Formula:
     return lambda op, output, *arrays: reduce(lambda a, b: np.asarray(formula(op, output, a, b)), arrays)
 
 
-def _reduction(formula: Formula, identity: int | None) -> Formula:
+def _reduction(formula: Formula, exact: Callable[..., Any]) -> Formula:
     def reduced(op: Operator, output: Value, data: Array, axes: Array | None = None) -> Any:
-        if output.type is None or elements(output.type.shape or ()) != 1 or data.size > 1024:
-            raise Uncertain(f"it depends on {output.name!r}, a reduction that is not evaluated")
+        if data.dtype != object:
+            given = op.axes(1, data.ndim, 0)
+            return exact(data, tuple(given) if given or op.attributes.get("noop_with_empty_axes") else None)
+        if elements(_fixed_shape(output)) != 1:
+            raise Uncertain
         items = [data.reshape(-1)[index : index + 1] for index in range(data.size)]
-        return _variadic(formula)(op, output, *items) if items else identity
+        return _variadic(formula)(op, output, *items)
 
     return reduced
 
@@ -75,6 +78,8 @@ def _divide(op: Operator, output: Value, a: Array, b: Array) -> Any:
         return either(x // y, -(-x // y))
 
     if _dtype(output).kind in "iu":
+        if object not in (a.dtype, b.dtype) and b.all():
+            return (a - np.fmod(a, b)) // b
         return _each(truncated, a, b)
     if b.dtype == object and any(low(y) <= 0 <= high(y) for y in b.flat):
         raise Uncertain
@@ -99,8 +104,6 @@ def _cast(op: Operator, output: Value, data: Array, *_: object) -> Any:
             return int(least > 0 or most < 0) if least > 0 or most < 0 or least == most else between(0, 1)
         if dtype.kind == "f":
             return _by_corners(lambda y: y, dtype)(x)
-        if dtype.name not in ("int32", "int64") and not np.iinfo(dtype).min <= least <= most <= np.iinfo(dtype).max:
-            return between(np.iinfo(dtype).min, np.iinfo(dtype).max)  # it may wrap around
         if _dtype(op.input(0)).kind in "iub":
             return x
         return between(int(least) if isfinite(least) else least, int(most) if isfinite(most) else most)
@@ -114,7 +117,14 @@ def _comparison(exact: Callable[..., Any]) -> Formula:
         results = {int(exact(difference, 0)) for difference in (least, most, min(max(0, least), most))}
         return between(min(results), max(results))
 
-    return lambda op, output, a, b: _each(ranged, a, b) if object in (a.dtype, b.dtype) else exact(a, b)
+    def formula(op: Operator, output: Value, a: Array, b: Array) -> Any:
+        if object not in (a.dtype, b.dtype):
+            return exact(a, b)
+        if _dtype(op.input(0)).kind not in "iub":
+            raise Uncertain  # either side may be NaN, which no range holds
+        return _each(ranged, a, b)
+
+    return formula
 
 
 def _where(op: Operator, output: Value, *arrays: Array) -> Any:
@@ -209,8 +219,8 @@ FORMULAS: dict[str, Formula] = {
     "Greater": _comparison(operator.gt),
     "GreaterOrEqual": _comparison(operator.ge),
     "Where": _where,
-    "ReduceSum": _reduction(_ADD, 0),
-    "ReduceProd": _reduction(_MUL, 1),
-    "ReduceMax": _reduction(_MAX, None),
-    "ReduceMin": _reduction(_MIN, None),
+    "ReduceSum": _reduction(_ADD, np.sum),
+    "ReduceProd": _reduction(_MUL, np.prod),
+    "ReduceMax": _reduction(_MAX, np.max),
+    "ReduceMin": _reduction(_MIN, np.min),
 }

@@ -1,11 +1,12 @@
 """Shapes that depend on data: applying the user's bounds, and asking for those that are missing."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import inf
+from typing import NamedTuple
 
 from hmsched.errors import Error, suggestion
-from hmsched.graph.from_onnx.facts import Type, dtype_code
+from hmsched.graph.from_onnx.facts import Type, check_rank, dtype_code
 from hmsched.graph.ranges import Dim, between, high, is_fixed, low, narrow
 from hmsched.units import format_shape, parse_shape
 
@@ -14,13 +15,19 @@ _PLACEHOLDER = 2**44
 _PLAUSIBLE = 2**31
 
 
+class _Request(NamedTuple):
+    line: str
+    flag: str
+    has_blanks: bool  # the user has to fill something in
+
+
 class Bounds:
     """The `--max-shape` values of one walk, and the requests for more."""
 
-    def __init__(self, given: Mapping[str, object]) -> None:
+    def __init__(self, given: Mapping[str, str | Sequence[int]]) -> None:
         self._given = {name: _parse(bound) for name, bound in given.items()}
         self._seen: dict[str, None] = {}
-        self._requests: dict[str, tuple[str, str]] = {}
+        self._requests: dict[str, _Request] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self._given
@@ -46,27 +53,34 @@ class Bounds:
         tops = [high(dim) for dim in (known.offer if offered else known.shape) or ()]
         spelled = format_shape([top if top < _PLAUSIBLE else "N" for top in tops])
         spelled = ("AxBx..." if known.shape is None else spelled) + ("" if known.dtype else ":TYPE")
-        line = f"  {name!r}, from {maker}: {reason or 'it depends on the data'}"
-        self._requests.setdefault(name, (line, f"--max-shape {shlex.quote(f'{name}={spelled}')}"))
+        line = f"  {name!r}, from {maker}: {reason}"
+        flag = f"--max-shape {shlex.quote(f'{name}={spelled}')}"
+        self._requests.setdefault(name, _Request(line, flag, has_blanks=bool(set(spelled) & set("NAT"))))
         if known.shape is None or not known.dtype:
             return None
         stand_ins = [_PLACEHOLDER if top == inf else int(top) for top in tops]
         return _limited(name, known, tuple(stand_ins), always_runs)
 
+    def request(self) -> str:
+        """The message that asks for the missing bounds."""
+        ranked = sorted(self._requests.values(), key=lambda request: not request.has_blanks)
+        lines = [request.line for request in ranked]
+        shown = [*lines[:4], f"  and {len(lines) - 4} more"] if len(lines) > 5 else lines
+        blanks = sum(request.has_blanks for request in ranked)
+        cure = "Give the largest shape that your data can make" + ", in place of the capitals" * bool(blanks)
+        if blanks < len(ranked):
+            cure += f". {'The other' if blanks else 'These'} bounds always hold, and smaller ones save memory"
+        heading = f"the size of {len(lines)} tensor{'s' * (len(lines) > 1)} cannot be known from the file:"
+        return "\n".join([heading, *shown, f"{cure}:", "  " + " ".join(request.flag for request in ranked)])
+
     def finish(self) -> None:
         """Refuse the model if a bound is missing, or names no tensor."""
         if self._requests:
-            lines, flags = zip(*self._requests.values(), strict=True)
-            shown = [*lines[:6], f"  and {len(lines) - 6} more"] if len(lines) > 7 else lines
-            cure = "Give the largest shape that your data can make"
-            if any(set(flag.rpartition("=")[2]) & set("NAT") for flag in flags):
-                cure += ", in place of the capitals"
-            else:
-                cure += ". These bounds always hold, and a smaller one that you can promise saves memory"
-            heading = f"the size of {len(lines)} tensor{'s' * (len(lines) > 1)} cannot be known from the file:"
-            raise Error("\n".join([heading, *shown, f"{cure}:", "  " + " ".join(flags)]))
-        for name in self._given.keys() - self._seen.keys():
-            raise Error(f"--max-shape names {name!r}, which no node makes; {suggestion(name, list(self._seen))}")
+            raise Error(self.request())
+        for name in self._given:
+            if name not in self._seen:
+                cure = f"{suggestion(name, list(self._seen))}\nAn input's shape is set with --input-shape."
+                raise Error(f"--max-shape names {name!r}, which no node that runs makes; {cure}")
 
     def saw(self, names: tuple[str, ...]) -> None:
         if self._given:
@@ -78,21 +92,26 @@ def is_complete(known: Type) -> bool:
     return bool(known.dtype) and shape is not None and (is_fixed(shape) or all(high(dim) < inf for dim in shape))
 
 
-def _parse(bound: object) -> tuple[tuple[int, ...], str]:
+def _parse(bound: str | Sequence[int]) -> tuple[tuple[int, ...], str]:
     """`2x7`, or `2x7:float32` for the output of an unknown operator."""
     shape, _, dtype = bound.partition(":") if isinstance(bound, str) else (bound, "", "")
     if dtype and not dtype_code(dtype):
         raise Error(f"{dtype!r} is not an element type; use NumPy's name, such as float32 or int8")
-    return parse_shape(shape), dtype  # type: ignore[arg-type]
+    dims = parse_shape(shape)
+    check_rank(len(dims), "a --max-shape")
+    return dims, dtype
 
 
 def _limited(name: str, known: Type, bound: tuple[int, ...], always_runs: bool) -> Type:
     if known.shape is None or (known.vague and known.length is None):
         shape = tuple(between(0, top) for top in bound)
         return Type(known.dtype, shape, length=known.length, vague=known.length is not None)
-    if len(bound) != len(known.shape) or any(top < low(dim) for dim, top in zip(known.shape, bound, strict=False)):
-        least = format_shape([low(dim) for dim in known.shape])
-        raise Error(f"--max-shape gives {name!r} the shape {format_shape(bound)}, but it is at least {least}; raise it")
+    given = f"--max-shape gives {name!r} the shape {format_shape(bound)}"
+    pattern = format_shape([dim if isinstance(dim, int) else "N" for dim in known.shape])
+    if len(bound) != len(known.shape):
+        raise Error(f"{given}, but its rank is {len(known.shape)}; write it as {pattern}")
+    if any(top < low(dim) for dim, top in zip(known.shape, bound, strict=True)):
+        raise Error(f"{given}, but it is at least {format_shape([max(0, low(dim)) for dim in known.shape])}; raise it")
 
     def limited(dim: Dim, top: int) -> Dim:
         if always_runs and high(dim) == inf:

@@ -1,8 +1,10 @@
 """The values of the small tensors that shapes depend on. Nothing is evaluated until a shape asks."""
 
+import warnings
 from collections.abc import Mapping
 from math import inf, prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -12,10 +14,17 @@ from hmsched.graph import limits
 from hmsched.graph.from_onnx.arithmetic import FORMULAS, NEED_NO_VALUES
 from hmsched.graph.from_onnx.facts import Array, Operator, Uncertain, Value, dtype_code
 from hmsched.graph.from_onnx.stored import read_array
-from hmsched.graph.ranges import between, is_fixed, largest
+from hmsched.graph.ranges import between, ends, is_fixed, largest
+from hmsched.graph.traits import Trait, having
 
 _RANGED_ELEMENTS = 1024  # of a run-time tensor whose elements are followed one by one
 _REFERENCE_ELEMENTS = 2**14  # ONNX's reference kernels are slow
+_RANGED_COST = 64  # an element that is a range takes about this much longer than a number
+# Beyond our own formulas: the operators whose work, whatever their attributes, is bounded by their tensors' sizes.
+_LISTED = """
+    ArgMax ArgMin Compress CumProd CumSum EyeLike GatherElements GatherND Gemm MatMul OneHot OptionalHasElement Pad
+    ReduceL1 ReduceL2 ReduceMean ReduceSumSquare ReverseSequence ScatterElements ScatterND TopK Trilu Unique"""
+_REFERENCE_KINDS = having(Trait.POINTWISE) | frozenset(_LISTED.split())
 
 
 class Evaluator:
@@ -52,33 +61,30 @@ class Evaluator:
         value.evaluated = True
         shape = _shape(value)
         if shape is None or value.type is None:
-            if value.constant and not value.obstacle:
+            if value.constant:
                 value.obstacle = (
-                    f"it depends on {value.name!r}, a constant beyond the limit of "
+                    f"it depends on {value.name!r}, a constant of no fixed shape or beyond the limit of "
                     f"{limits.CONSTANT_ELEMENTS:,} elements that are evaluated"
                 )
             return
-        self._elements_left -= prod(shape)
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(dtype_code(value.type.dtype))
+        self._elements_left -= prod(shape) * (1 if value.constant else _RANGED_COST)
         if self._elements_left < 0:
-            value.obstacle = f"it depends on more than the limit of {limits.EVALUATED_ELEMENTS:,} constant elements"
+            value.obstacle = f"it depends on more than the limit of {limits.EVALUATED_ELEMENTS:,} evaluated elements"
             return
         operands = self._operands(value)
         try:
             if missing := next((operand for operand in operands if operand.array is None), None):
                 raise Uncertain(missing.obstacle)
-            with np.errstate(all="ignore"):
-                array = np.asarray(self._compute(value, operands)).reshape(shape)
-                exact = array.dtype != object or is_fixed(array.flat)
-                value.array = (
-                    array.astype(onnx.helper.tensor_dtype_to_np_dtype(dtype_code(value.type.dtype))) if exact else array
-                )
+            value.array = _as_type(np.asarray(self._compute(value, operands)).reshape(shape), dtype)
         except (Uncertain, Error) as error:
             value.obstacle = str(error)
         except Exception as error:  # NumPy and the reference kernels raise anything on a damaged model
-            value.obstacle = f"the constant {value.name!r} cannot be evaluated ({str(error)[:100]})"
+            value.obstacle = f"it depends on {value.name!r}, which cannot be evaluated ({str(error)[:100]})"
         if value.array is None and not value.constant:
-            least, most = (0, 1) if value.type.dtype == "bool" else (-inf, inf)
-            value.array = np.array([between(least, most) for _ in range(prod(shape))], object).reshape(shape)
+            value.array = np.array([between(*_span(dtype)) for _ in range(prod(shape))], object).reshape(shape)
+        elif not value.obstacle:
+            value.obstacle = next((operand.obstacle for operand in operands if operand.obstacle), "")
 
     def _compute(self, value: Value, operands: list[Value]) -> Array:
         if value.stored is not None:
@@ -87,22 +93,47 @@ class Evaluator:
             return self(value.same_as)
         maker = value.maker
         if maker and maker.kind in FORMULAS:
-            arrays = [operand.array if operand in operands else None for operand in maker.inputs]
+            needed = set(operands)
+            arrays = [operand.array if operand and operand in needed else None for operand in maker.inputs]
             return FORMULAS[maker.kind](maker, value, *arrays)
-        if maker and value.constant and not any(item.HasField("g") for item in maker.entry.proto.attribute):
+        if maker and value.constant and maker.kind in _REFERENCE_KINDS:
             return self._reference(maker, value, operands)
+        if maker and value.constant:
+            raise Uncertain(f"it depends on {value.name!r}, from {maker.kind}, which hmsched does not evaluate")
         raise Uncertain(f"it depends on the values in {value.name!r}")
 
     def _reference(self, maker: Operator, value: Value, operands: list[Value]) -> Array:
         from onnx.reference import ReferenceEvaluator
 
         feeds = {operand.name: self(operand) for operand in operands}
+        if not all(is_fixed(array.flat) for array in feeds.values() if array.dtype == object):
+            raise Uncertain(f"it depends on {value.name!r}, on which runtimes differ")
         if max([prod(_shape(value) or ()), *(array.size for array in feeds.values())]) > _REFERENCE_ELEMENTS:
             raise Uncertain(f"it depends on {value.name!r}, a constant that is too large to evaluate")
         inputs = [onnx.ValueInfoProto(name=name) for name in feeds]
         graph = onnx.helper.make_graph([maker.entry.proto], "constant", inputs, [onnx.ValueInfoProto(name=value.name)])
-        results = ReferenceEvaluator(graph, opsets=dict(self._opsets)).run(None, feeds)
-        return np.asarray(results[0])  # type: ignore[index]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            (result,) = ReferenceEvaluator(graph, opsets=dict(self._opsets)).run(None, feeds)
+        return np.asarray(result)
+
+
+def _span(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """What an element can be. The wide integers count as unlimited, since no real size comes near their ends."""
+    if dtype.kind == "b":
+        return 0, 1
+    if dtype.kind in "iu" and dtype.itemsize < 4:
+        return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    return 0 if dtype.kind == "u" else -inf, inf
+
+
+def _as_type(array: Array, dtype: np.dtype[Any]) -> Array:
+    """The elements as numbers if all are known, and otherwise as ranges that allow for wrapping around."""
+    if array.dtype != object or is_fixed(array.flat):
+        return array.astype(dtype)
+    least, most = _span(dtype)
+    items = [item if least <= ends(item)[0] and ends(item)[1] <= most else between(least, most) for item in array.flat]
+    return np.array(items, object).reshape(array.shape)
 
 
 def _shape(value: Value) -> tuple[int, ...] | None:

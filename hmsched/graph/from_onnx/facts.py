@@ -8,6 +8,7 @@ import numpy.typing as npt
 import onnx
 
 from hmsched.errors import Error
+from hmsched.graph import limits
 from hmsched.graph.from_onnx.structure import Entry
 from hmsched.graph.ranges import Dim, Shape, is_fixed
 
@@ -27,6 +28,11 @@ def dtype_code(dtype: str) -> int:
     return _CODES.get(dtype, onnx.TensorProto.UNDEFINED)
 
 
+def check_rank(rank: int, what: str = "its result") -> None:
+    if rank > limits.RANK:
+        raise Error(f"{what} has {rank:,} axes, more than the limit of {limits.RANK}")
+
+
 class Type(NamedTuple):
     """A value's element type and shape. For a sequence, `shape` is the total element count."""
 
@@ -36,7 +42,6 @@ class Type(NamedTuple):
     length: Dim | None = None  # of a sequence
     vague: bool = False  # `shape` bounds the bytes but says nothing of the axes
     offer: Shape | None = None  # a bound that the operator itself guarantees
-    optional: bool = False  # it may be absent
 
 
 class Uncertain(Exception):
@@ -56,7 +61,7 @@ class Value:
     same_as: "Value | None" = None
     array: Array | None = None
     evaluated: bool = False
-    obstacle: str = ""  # why a constant has no type or no array
+    obstacle: str = ""  # why its elements are not known
 
 
 @dataclass(slots=True, eq=False)
@@ -70,6 +75,11 @@ class Operator:
     inputs: list[Value | None]
     evaluate: Callable[[Value], Array]
     outputs: list[Value] = field(default_factory=list)
+
+    @property
+    def doubt(self) -> str:
+        """Why the values that set its shape are not known, if some are not."""
+        return next((value.obstacle for value in self.inputs if value and value.obstacle), "")
 
     def has(self, index: int) -> bool:
         return index < len(self.inputs) and self.inputs[index] is not None

@@ -1,7 +1,6 @@
 """One operator's output types: by our rule if it has one, else by ONNX's own inference."""
 
 from collections.abc import Callable, Mapping
-from functools import cache
 from math import inf
 
 import numpy as np
@@ -9,12 +8,13 @@ import onnx
 from onnx import helper, numpy_helper, shape_inference
 
 from hmsched.errors import Error
-from hmsched.graph.from_onnx import contrib, rules, selections, sequences
+from hmsched.graph.from_onnx import contrib, layout, rules, scaling, selections, sequences
 from hmsched.graph.from_onnx.facts import Operator, Type, Uncertain, dtype_code, dtype_name
+from hmsched.graph.from_onnx.forms import Form, schema_of
 from hmsched.graph.from_onnx.parsing import domain_of
 from hmsched.graph.ranges import Dim, between, high, is_fixed
 
-RULES = {**rules.RULES, **selections.RULES, **sequences.RULES, **contrib.RULES}
+RULES = {**rules.RULES, **layout.RULES, **scaling.RULES, **selections.RULES, **sequences.RULES, **contrib.RULES}
 
 # The inputs whose values set a shape, for the operators that ONNX infers. It guesses when it is not given them.
 _SETTINGS = {
@@ -22,7 +22,6 @@ _SETTINGS = {
     **dict.fromkeys(("AffineGrid", "CenterCropPad", "OneHot", "Unpack"), (1,)),
     "Col2Im": (1, 2),
     "DFT": (1, 2),
-    "MaxUnpool": (2,),
     "MelWeightMatrix": (0, 1),
     "STFT": (1, 3),
 }
@@ -33,14 +32,6 @@ class Undescribed(Uncertain):
     """An operator that neither a rule nor ONNX knows."""
 
 
-@cache
-def schema_of(op_type: str, domain: str, version: int) -> onnx.defs.OpSchema | None:
-    try:
-        return onnx.defs.get_schema(op_type, version, domain)
-    except (onnx.defs.SchemaError, TypeError):
-        return None
-
-
 class Inference:
     """Infers operators one at a time, and remembers those that repeat."""
 
@@ -48,20 +39,20 @@ class Inference:
         self._imports = [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
         self._known: dict[object, list[Type]] = {}
 
-    def output_types(self, op: Operator, signature: object) -> list[Type]:
-        """`signature` is equal for nodes that differ only in their names."""
+    def output_types(self, op: Operator, form: Form) -> list[Type]:
+        """The outputs' types, in which a dim that depends on data may be unbounded."""
         if op.kind in RULES:
             return RULES[op.kind](op)
         settings = self._settings(op)
         types = [value and value.type for value in op.inputs]
-        key = (signature, *types, *(tensor.SerializeToString() for tensor in settings.values()))
+        key = (form, *types, *(tensor.SerializeToString() for tensor in settings.values()))
         if key in self._known:
             return self._known[key]
         shapes = [op.shape(index) for index, known in enumerate(types) if known]
         ranged = list(dict.fromkeys(dim for shape in shapes for dim in shape if not isinstance(dim, int)))
         if ranged:
             return self._with_ranges(op, settings, ranged)
-        result = self._infer(op, settings, lambda dim: high(dim), [])
+        result = self._infer(op, settings, _top, [])
         if all(known.shape is not None and is_fixed(known.shape) for known in result):
             self._known[key] = result
         return result
@@ -71,7 +62,7 @@ class Inference:
         try:
             return [Type(known.dtype, None) for known in self._infer(op, {}, None, [])]
         except (Error, Uncertain):
-            return []
+            return [Type("", None)] * len(op.entry.outputs)
 
     def _settings(self, op: Operator) -> dict[str, onnx.TensorProto]:
         indices = (1,) if op.kind.startswith("Reduce") else _SETTINGS.get(op.kind, ())
@@ -80,28 +71,18 @@ class Inference:
 
     def _with_ranges(self, op: Operator, settings: dict[str, onnx.TensorProto], ranged: list[Dim]) -> list[Type]:
         """Dims that pass through keep their formula. The rest grow with the inputs, so the top corner bounds them."""
-        named = self._infer(op, settings, lambda dim: str(ranged.index(dim)) if dim in ranged else high(dim), ranged)
+        named = self._infer(op, settings, lambda dim: str(ranged.index(dim)) if dim in ranged else _top(dim), ranged)
         try:
-            corner = self._infer(op, settings, lambda dim: min(high(dim), 2**48), [])
+            corner = self._infer(op, settings, _top, [])
         except Error:  # the bounds of two dims that must be equal need not be
             return named
-        return [
-            known._replace(
-                shape=tuple(
-                    dim if high(top) <= high(dim) < inf else between(0, high(top))
-                    for dim, top in zip(known.shape or [between(0, inf)] * len(most.shape), most.shape, strict=True)
-                )
-            )
-            if most.shape is not None
-            else known
-            for known, most in zip(named, corner, strict=True)
-        ]
+        return [_capped(known, most) for known, most in zip(named, corner, strict=True)]
 
     def _infer(
         self,
         op: Operator,
         settings: dict[str, onnx.TensorProto],
-        spell: Callable[[Dim], float | str] | None,
+        spell: Callable[[Dim], int | str] | None,
         ranged: list[Dim],
     ) -> list[Type]:
         node = op.entry.proto
@@ -128,9 +109,20 @@ class Inference:
         return [_type(found.get(name), ranged) for name in op.entry.outputs]
 
 
-def _proto(known: Type, spell: Callable[[Dim], float | str] | None) -> onnx.TypeProto:
+def _capped(named: Type, corner: Type) -> Type:
+    if corner.shape is None:
+        return named
+    pairs = zip(named.shape or [between(0, inf)] * len(corner.shape), corner.shape, strict=True)
+    return named._replace(shape=tuple(a if high(b) <= high(a) < inf else between(0, high(b)) for a, b in pairs))
+
+
+def _top(dim: Dim) -> int:
+    return int(high(dim))
+
+
+def _proto(known: Type, spell: Callable[[Dim], int | str] | None) -> onnx.TypeProto:
     dims = None if spell is None or known.shape is None else [spell(dim) for dim in known.shape]
-    proto = helper.make_tensor_type_proto(dtype_code(known.dtype), dims)  # type: ignore[arg-type]
+    proto = helper.make_tensor_type_proto(dtype_code(known.dtype), dims)
     return proto if known.length is None else helper.make_sequence_type_proto(proto)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import onnx
 
 from hmsched.errors import Error, suggestion
-from hmsched.graph.from_onnx.facts import Type, dtype_name
+from hmsched.graph.from_onnx.facts import Type, check_rank, dtype_name
 from hmsched.graph.from_onnx.parsing import all_graphs
 from hmsched.graph.from_onnx.structure import stored_names
 from hmsched.units import format_shape
@@ -149,8 +149,7 @@ def _assume_batch(name: str, axes: list[StoredDim], dims: dict[str, int], notes:
 
 
 def _input_type(name: str, proto: onnx.TypeProto, shape: Any) -> Type:
-    optional = proto.HasField("optional_type")
-    proto = proto.optional_type.elem_type if optional else proto
+    proto = proto.optional_type.elem_type if proto.HasField("optional_type") else proto
     dtype = dtype_name(proto.tensor_type.elem_type)
     if not dtype:
         kind = (proto.WhichOneof("value") or "").removesuffix("_type").replace("_", " ")
@@ -160,7 +159,8 @@ def _input_type(name: str, proto: onnx.TypeProto, shape: Any) -> Type:
         raise Error(
             f"the input {name!r} holds strings, which have no fixed size; turn text into numbers outside the model"
         )
-    return Type(dtype, tuple(shape or ()), optional=optional)
+    check_rank(len(shape or ()), f"the input {name!r}")
+    return Type(dtype, tuple(shape or ()))
 
 
 def _ask(missing: Mapping[str, list[StoredDim] | None], dims: Mapping[str, int]) -> str:

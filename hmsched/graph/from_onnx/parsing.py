@@ -2,14 +2,13 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from graphlib import CycleError, TopologicalSorter
 
 import onnx
 from google.protobuf.message import DecodeError
 
 from hmsched.errors import Error
-from hmsched.graph import limits
 from hmsched.graph.core import Source
+from hmsched.graph.from_onnx.expansion import check_expansion
 
 _EXPORT = "export the model to ONNX first"
 _FOREIGN = {
@@ -118,7 +117,7 @@ def _diagnosis(data: bytes) -> str:
 def _inlined(model: onnx.ModelProto) -> onnx.ModelProto:
     from onnx import inliner
 
-    _check_expansion(model)
+    check_expansion(model)
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
     callers = [model.graph.node, *(function.node for function in model.functions)]
     for node in (node for nodes in callers for node in all_nodes(nodes)):
@@ -137,27 +136,3 @@ def _inlined(model: onnx.ModelProto) -> onnx.ModelProto:
             known[domain_of(entry)] = entry.version
             result.opset_import.append(entry)
     return result
-
-
-def _check_expansion(model: onnx.ModelProto) -> None:
-    """Count what inlining would make before making it: a few functions can stand for billions of nodes."""
-
-    def calls(nodes: Iterable[onnx.NodeProto]) -> list[str]:
-        return [f"{node.domain}.{node.op_type}:{node.overload}" for node in all_nodes(nodes)]
-
-    bodies = {f"{f.domain}.{f.name}:{f.overload}": calls(f.node) for f in model.functions} | {
-        "": calls(model.graph.node)
-    }
-    sizes: dict[str, int] = {}
-    depths: dict[str, int] = {}
-    try:
-        for key in TopologicalSorter(bodies).static_order():
-            sizes[key] = 1 + sum(sizes[callee] for callee in bodies.get(key, ()))
-            depths[key] = max((depths[callee] + 1 for callee in bodies.get(key, ()) if callee in bodies), default=0)
-            if depths[key] > limits.NESTING:
-                raise Error(f"its functions nest deeper than the limit of {limits.NESTING}; flatten them")
-    except CycleError as error:
-        name = error.args[1][0].rpartition(":")[0]
-        raise Error(f"the function {name!r} calls itself, which ONNX forbids; export the model again") from None
-    if sizes[""] > limits.NODES:
-        raise Error(f"its functions expand to more than the limit of {limits.NODES:,} nodes; plan a part of it")

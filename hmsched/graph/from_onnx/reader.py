@@ -11,6 +11,7 @@ from hmsched.errors import Error
 from hmsched.frozen import FrozenDict
 from hmsched.graph.core import Graph, Source
 from hmsched.graph.from_onnx.bounds import Bounds
+from hmsched.graph.from_onnx.described import Descriptions
 from hmsched.graph.from_onnx.inputs import bind_inputs
 from hmsched.graph.from_onnx.parsing import opset_versions, parse_model
 from hmsched.graph.from_onnx.walk import Walk
@@ -38,10 +39,9 @@ def read_graph(
             f"it uses opset {opsets['']}, and the installed onnx package knows those up to "
             f"{onnx.defs.onnx_opset_version()}; run `pip install -U onnx`, or export it for an older opset"
         )
-    walk = Walk(opsets, dims, Bounds(max_shapes), source.path and source.path.parent)
+    walk = Walk(opsets, Descriptions(model.graph, inputs, dims), Bounds(max_shapes), source.path and source.path.parent)
     with np.errstate(all="ignore"):
         graph = walk.model(model.graph, source.name, inputs)
-    walk.bounds.finish()
     return replace(graph, dims=FrozenDict(dims), state=_state(model), notes=(*notes, *walk.notes), source=source)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from hmsched.graph.from_onnx.facts import Array, Operator, Rule, Type, Uncertain
 from hmsched.graph.from_onnx.rules import agreed
-from hmsched.graph.ranges import Dim, Shape, between, elements, high, maximum, minimum
+from hmsched.graph.ranges import Dim, Shape, between, elements, high, is_fixed, maximum, minimum
 
 
 def _selected(dtype: str, shape: Shape, axis: int, count: Dim, most: Dim) -> Type:
@@ -16,7 +16,12 @@ def _selected(dtype: str, shape: Shape, axis: int, count: Dim, most: Dim) -> Typ
 
 
 def _constant(op: Operator, index: int) -> Array | None:
-    return op.evaluate(op.input(index)) if op.input(index).constant else None
+    """The input's elements, if they are the same in every run and few enough to evaluate."""
+    try:
+        array = op.evaluate(op.input(index)) if op.input(index).constant else None
+    except Uncertain:
+        return None
+    return array if array is not None and is_fixed(array.flat) else None
 
 
 def _non_zero(op: Operator) -> list[Type]:
@@ -41,7 +46,11 @@ def _compress(op: Operator) -> list[Type]:
 
 def _unique(op: Operator) -> list[Type]:
     (shape, axis), data = _along_axis(op), _constant(op, 0)
-    count = between(0, inf) if data is None else np.unique(data, axis=op.attributes.get("axis")).shape[axis]
+    count = (
+        between(0, inf)
+        if data is None
+        else np.unique(data, axis=op.attributes.get("axis"), equal_nan=False).shape[axis]
+    )
     each = _selected("int64", (0,), 0, count, shape[axis])
     return [_selected(op.dtype(), shape, axis, count, shape[axis]), each, Type("int64", (shape[axis],)), each]
 

@@ -94,17 +94,20 @@ def _concat(op: Operator) -> list[Type]:
         raise Error("its sequence is empty")
     stacks = op.attributes.get("new_axis", 0)
     axis = op.axis(op.attributes["axis"], len(parts[0]) + stacks)
-    shape = list(concatenated(op, [(*part[:axis], 1, *part[axis:]) for part in parts] if stacks else parts, axis))
-    shape[axis] = shape[axis] if isinstance(length, int) else between(0, high(shape[axis]))
-    return op.like(shape)
+    parts = [(*part[:axis], 1, *part[axis:]) for part in parts] if stacks else parts
+    if isinstance(length, int):
+        return op.like(concatenated(op, parts, axis))
+    # Only the first part is sure to be there.
+    return op.like([*parts[0][:axis], between(0, sum(high(part[axis]) for part in parts)), *parts[0][axis + 1 :]])
 
 
 def _optional(op: Operator) -> list[Type]:
     if op.has(0):
-        return [op.type()._replace(optional=True)]
+        return [op.type()]
     stated = next(attribute.tp for attribute in op.entry.proto.attribute if attribute.name == "type")
-    code = stated.tensor_type.elem_type or stated.sequence_type.elem_type.tensor_type.elem_type
-    return [Type(dtype_name(code), (0,), vague=True, optional=True)]
+    if stated.HasField("sequence_type"):
+        return [sequence_of(dtype_name(stated.sequence_type.elem_type.tensor_type.elem_type), [])]
+    return [Type(dtype_name(stated.tensor_type.elem_type), (0,), vague=True)]
 
 
 RULES: dict[str, Rule] = {
@@ -117,6 +120,6 @@ RULES: dict[str, Rule] = {
     "SequenceLength": lambda op: op.like([], "int64"),
     "ConcatFromSequence": _concat,
     "Optional": _optional,
-    "OptionalGetElement": lambda op: [op.type()._replace(optional=False)],
+    "OptionalGetElement": lambda op: [op.type()],
     "OptionalHasElement": lambda op: [Type("bool", ())],
 }

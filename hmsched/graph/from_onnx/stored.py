@@ -1,6 +1,7 @@
 """Tensors and attributes as the file stores them."""
 
 import os
+from collections.abc import Callable
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,11 @@ from onnx import AttributeProto, numpy_helper
 
 from hmsched.errors import Error
 from hmsched.graph.core import size_in_bytes
-from hmsched.graph.from_onnx.facts import Array, Type, dtype_name
+from hmsched.graph.from_onnx.facts import Array, Type, check_rank, dtype_name
 
 Stored = onnx.TensorProto | onnx.SparseTensorProto
 
-_PLAIN = {
+_PLAIN: dict[int, Callable[[AttributeProto], Any]] = {
     AttributeProto.INT: lambda attribute: attribute.i,
     AttributeProto.FLOAT: lambda attribute: attribute.f,
     AttributeProto.STRING: lambda attribute: attribute.s.decode(errors="replace"),
@@ -27,7 +28,7 @@ _PLAIN = {
 
 def plain_attributes(node: onnx.NodeProto) -> dict[str, Any]:
     """The attributes that are numbers, text or tuples of them."""
-    return {item.name: _PLAIN[item.type](item) for item in node.attribute if item.type in _PLAIN}  # type: ignore[no-untyped-call]
+    return {item.name: _PLAIN[item.type](item) for item in node.attribute if item.type in _PLAIN}
 
 
 def constant_tensor(node: onnx.NodeProto) -> Stored:
@@ -46,12 +47,16 @@ def stored_type(tensor: Stored) -> Type:
     dtype, shape = dtype_name(dense.data_type), tuple(tensor.dims)
     if not dtype or min(shape, default=0) < 0:
         raise Error(f"the constant {dense.name!r} has no valid type or shape; export the model again")
+    check_rank(len(shape), f"the constant {dense.name!r}")
     return Type(dtype, shape)
 
 
 def stored_bytes(tensor: Stored) -> int:
     if isinstance(tensor, onnx.SparseTensorProto):
         return stored_bytes(tensor.values) + stored_bytes(tensor.indices)
+    if tensor.data_type == onnx.TensorProto.STRING:
+        return sum(map(len, tensor.string_data))
+    check_rank(len(tensor.dims), f"the constant {tensor.name!r}")
     return size_in_bytes(tensor.dims, dtype_name(tensor.data_type))
 
 
@@ -73,11 +78,20 @@ def external_path(tensor: onnx.TensorProto, folder: Path | None) -> Path:
     if folder is None:
         raise Error(f"{tensor.name!r} is stored in {location!r}; pass the model's path, so that it can be found")
     path = folder / location
-    if "\0" in location or not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
+    if "\0" in location or not _belongs(path, folder):
         raise Error(
             f"{tensor.name!r} is stored in {location!r}, outside the model's folder; copy it in beside the model"
         )
     return path
+
+
+def _belongs(path: Path, folder: Path) -> bool:
+    real, home = Path(os.path.realpath(path)), Path(os.path.realpath(folder))
+    if real.is_relative_to(home):
+        return True
+    # A Hugging Face cache keeps a repository's files in blobs/, and snapshots/REVISION/ holds only links to them.
+    stores = [parent.parent / "blobs" for parent in home.parents if parent.name == "snapshots"]
+    return real.parent in stores and Path(os.path.realpath(path.parent)).is_relative_to(home)
 
 
 def external_bytes(tensor: onnx.TensorProto, folder: Path | None) -> bytes:
