@@ -1,2 +1,61 @@
+"""hmsched: a memory planner for neural networks. The names in `__all__` are its public interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from hmsched.errors import Error
-from hmsched.graph import load
+from hmsched.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from hmsched import arena
+    from hmsched.graph import Graph, load
+    from hmsched.planner import Plan, plan
+    from hmsched.planner.stages import compute_lifetimes, estimate_peak, hierarchical_schedule, reverse_post_order
+    from hmsched.saving import save
+    from hmsched.viz.report import report
+
+# Each name is imported on first use, so that a command loads only what it needs.
+_HOMES = {
+    "Graph": "graph",
+    "load": "graph",
+    "Plan": "planner",
+    "plan": "planner",
+    "compute_lifetimes": "planner.stages",
+    "estimate_peak": "planner.stages",
+    "hierarchical_schedule": "planner.stages",
+    "reverse_post_order": "planner.stages",
+    "save": "saving",
+    "report": "viz.report",
+    "verify": "run.verification",
+    "fit": "rewrite.fitting",
+    "backward": "rewrite.training",
+}
+_PACKAGES = ("arena", "run", "viz")
+
+__all__ = [
+    "Error",
+    "Graph",
+    "Plan",
+    "__version__",
+    "arena",
+    "compute_lifetimes",
+    "estimate_peak",
+    "hierarchical_schedule",
+    "load",
+    "plan",
+    "report",
+    "reverse_post_order",
+    "save",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"hmsched.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"hmsched.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'hmsched' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Measures hmsched and writes every figure in the docs: `python -m benchmarks --help`."""

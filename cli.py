@@ -1,0 +1,3 @@
+from hmsched.cli import main
+
+main()

@@ -1,0 +1,5 @@
+"""`python -m hmsched`."""
+
+from hmsched.cli import main
+
+main()

@@ -1,0 +1,85 @@
+"""Exact packing, by OmniMalloc's branch and bound.
+
+It runs on one thread and is stopped by a count of nodes, so that the same buffers get the same offsets on every
+machine. Only the clock can make a result differ.
+"""
+
+import importlib.machinery
+import importlib.util
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
+from functools import cache
+from typing import Any
+
+from hmsched.arena.buffers import Buffer
+from hmsched.clock import Clock
+
+# The orders in which buffers are tried: by Total load, Width in time and Area. Each is quick where others are stuck.
+HEURISTICS = ("TWA", "TAW", "WAT", "AWT")
+
+
+@cache
+def _core() -> Any:
+    """The compiled solver alone: its package would import pyplot, which takes longer than a whole plan."""
+    name = "omnimalloc._cpp"
+    package = importlib.util.find_spec("omnimalloc")
+    if name not in sys.modules and package:
+        spec = importlib.machinery.PathFinder.find_spec(name, package.submodule_search_locations)
+        if spec and spec.loader:
+            sys.modules[name] = module = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+    return sys.modules.get(name) or importlib.import_module(name)
+
+
+class Solver:
+    """One set of buffers, some of them `pinned` to an offset."""
+
+    def __init__(self, buffers: Sequence[Buffer], alignment: int, pinned: Mapping[int, int] | None = None) -> None:
+        self._count, self._alignment = len(buffers), alignment
+        moments = sorted({step for buffer in buffers for step in (buffer.first, buffer.last + 1)})
+        time = {step: index for index, step in enumerate(moments)}
+        units = {index: offset // alignment for index, offset in (pinned or {}).items()}
+        allocations = [
+            _core().Allocation(index, -(-size // alignment), time[first], time[last + 1], units.get(index))
+            for index, (size, first, last, _) in enumerate(buffers)
+            if size
+        ]
+        self._partition = _core().Partition.from_allocations(allocations)
+
+    def fit(self, capacity: int, heuristic: str, nodes: int, clock: Clock) -> list[int] | None:
+        """Offsets that stay within `capacity`, if they are found within so many nodes of the search."""
+        if clock.expired():
+            return None
+        above = capacity // self._alignment + 1
+        problem = self._partition.reorder(heuristic).with_bound(above)
+        rules = dict.fromkeys(("canonical", "dominance", "floor_inference", "monotonic_floor", "decompose"), True)
+        timeout = min(clock.remaining + 0.01, 1e6)
+        solution = _interruptibly(
+            lambda: _core().try_solve_many([problem], above, nodes, timeout=timeout, num_threads=1, **rules), clock
+        )
+        if solution is None:
+            return None
+        offsets = [0] * self._count
+        for allocation in solution.allocations:
+            offsets[allocation.id] = allocation.offset * self._alignment
+        return offsets
+
+
+def _interruptibly(work: Callable[[], Any], clock: Clock) -> Any:
+    """Compiled code sees neither Ctrl-C nor the progress bar, so it runs beside the main thread."""
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    while wait([future], timeout=0.1).not_done:
+        clock.expired()
+    if not clock.remaining:
+        clock.expired()
+    return future.result()

@@ -1,0 +1,79 @@
+"""The command line. Commands parse, call the library and print."""
+
+import gc
+import os
+import pkgutil
+import sys
+from difflib import get_close_matches
+from importlib import import_module
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from hmsched.cli import commands
+from hmsched.errors import Error
+from hmsched.version import VERSION
+
+_BAD_INPUT, _BUG, _INTERRUPTED = 2, 70, 130
+_GROUP_FLAGS = ("-h", "--help", "--version")
+
+
+class _Commands(click.Group):
+    """Loads only the command that is asked for, and takes a bare model as `plan`."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        names = (module.name for module in pkgutil.iter_modules(commands.__path__))
+        return sorted(names, key=lambda name: (name != "plan", name))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        known = cmd_name in self.list_commands(ctx)
+        return import_module(f"{commands.__name__}.{cmd_name}").command if known else None
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        names = self.list_commands(ctx)
+        if args and args[0] not in (*names, *_GROUP_FLAGS):
+            if args[0].isalpha() and not Path(args[0]).exists():
+                close = get_close_matches(args[0], names, n=1)
+                ctx.fail(f"No such command or file {args[0]!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+            args = ["plan", *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(VERSION, message="hmsched %(version)s")
+def hmsched() -> None:
+    """Find how much RAM a neural network needs, why, and how to make it fit.
+
+    `hmsched MODEL` is short for `hmsched plan MODEL`.
+
+    Exit status: 0 done; 1 over budget, or verification failed; 2 bad input or usage.
+    """
+
+
+def main(args: list[str] | None = None) -> NoReturn:
+    gc.set_threshold(200_000)  # large graphs are millions of long-lived objects, and scanning them finds nothing
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        sys.exit(hmsched.main(args, "hmsched", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        _fail("interrupted", _INTERRUPTED)
+    except Error as error:
+        _fail(str(error), _BAD_INPUT)
+    except MemoryError:
+        _fail("out of memory; close other programs, or use smaller shapes", _BAD_INPUT)
+    except Exception as error:
+        if os.environ.get("HMSCHED_DEBUG"):
+            raise
+        _fail(f"this is a bug in hmsched: {error!r}\nPlease report it; HMSCHED_DEBUG=1 shows where it is.", _BUG)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    lines = ("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in message.split("\n"))
+    click.echo("hmsched: " + "\n".join(lines), err=True)
+    sys.exit(status)

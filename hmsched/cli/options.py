@@ -1,0 +1,119 @@
+"""The options that the commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hmsched.arena.greedy import ALLOCATORS
+from hmsched.cli.progress import progress_bar
+from hmsched.errors import Error
+from hmsched.memory import IO_MODES, REUSE
+from hmsched.planner.options import SCHEDULERS
+from hmsched.targets import TARGETS
+from hmsched.units import parse_size
+
+Command = Callable[..., Any]
+PATH = click.Path(path_type=Path)
+
+
+class _Size(click.ParamType[int]):
+    name = "size"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return parse_size(value)
+        except Error as error:
+            self.fail(str(error), param, ctx)
+
+
+SIZE = _Size()
+
+
+def _pairs(
+    flag: str, name: str, metavar: str, text: str, convert: Callable[[str], object] = str
+) -> Callable[[Command], Command]:
+    """A repeatable NAME=VALUE option, as a dict. The last `=` divides them, since a name may hold one."""
+
+    def collect(ctx: click.Context, param: click.Parameter, items: tuple[str, ...]) -> dict[str, object]:
+        result: dict[str, object] = {}
+        for item in items:
+            key, _, given = item.rpartition("=")
+            try:
+                value = convert(given)
+            except ValueError:
+                key = ""
+            if not key:
+                raise click.BadParameter(f"write {item!r} as {metavar}" + ", with a whole number" * (convert is int))
+            if result.setdefault(key, value) != value:
+                raise click.BadParameter(f"{key!r} is given two different values")
+        return result
+
+    return click.option(flag, name, metavar=metavar, multiple=True, callback=collect, help=f"{text} Repeatable.")
+
+
+def _choice(flag: str, names: Any, text: str) -> Callable[[Command], Command]:
+    return click.option(flag, type=click.Choice(list(names)), default=next(iter(names)), help=text, show_default=True)
+
+
+def _all(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def _with_progress(command: Command) -> Command:
+    @wraps(command)
+    def run(**options: Any) -> Any:
+        with progress_bar(options["time_limit"]) as progress:
+            return command(progress=progress, **options)
+
+    return run
+
+
+model_argument = click.argument("model", type=PATH)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else on standard output.")
+
+shape_options = _all(
+    _pairs("--dim", "dims", "NAME=VALUE", "Bind a symbolic dim.", int),
+    _pairs("--input-shape", "input_shapes", "NAME=1x3x224x224", "Set an input's shape."),
+    _pairs("--max-shape", "max_shapes", "TENSOR=100x3", "Bound a shape that depends on data."),
+)
+
+# These also pass `progress` to the command.
+packing_options = _all(
+    _choice("--allocator", ALLOCATORS, "How to choose offsets."),
+    click.option(
+        "--align", type=click.IntRange(1), metavar="N", help="Align offsets to N bytes.  [default: 64, or the target's]"
+    ),
+    click.option(
+        "--time-limit",
+        type=click.FloatRange(0),
+        default=10,
+        metavar="SECONDS",
+        show_default=True,
+        help="Stop searching then, with the best so far.",
+    ),
+    click.option("--budget", type=SIZE, help="The bytes that you have: 262144, 0x40000, 256KiB, 1.5M (all binary)."),
+    _with_progress,
+)
+
+# The keywords of `hmsched.plan`.
+planning_options = _all(
+    shape_options,
+    _choice("--scheduler", SCHEDULERS, "How to order the steps."),
+    _choice("--reuse", REUSE, "Which outputs may lie on their inputs."),
+    _choice("--io", IO_MODES, "Inputs may be overwritten; stay intact; or, like the outputs, lie outside the arena."),
+    _pairs("--state", "state", "OUT=IN", "Put an output on the input that it becomes in the next run."),
+    click.option(
+        "--target",
+        type=click.Choice(list(TARGETS)),
+        help="The kernels that will run the plan.  [default: by the model's format]",
+    ),
+    packing_options,
+)

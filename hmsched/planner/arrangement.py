@@ -1,0 +1,140 @@
+"""The search for an order and a layout together."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+
+from hmsched.arena import best, greedy
+from hmsched.arena.buffers import Buffer, Layout, most_live
+from hmsched.clock import Clock
+from hmsched.memory import MemoryModel, SharedBytes, Timeline, shared_bytes
+from hmsched.planner.result import Baseline
+from hmsched.sched import file_order, hierarchical, reverse_post_order
+from hmsched.sched.hierarchical import quick_bound
+from hmsched.sched.hierarchy import Cells
+from hmsched.sched.orders import shuffled_within
+
+_OTHER_ORDERS = 24
+_SHUFFLED_STEPS = 3000  # other orders are tried only for graphs that can be packed whole
+
+
+@dataclass(frozen=True)
+class Packed:
+    """An order with its buffers placed. Those of `shared` come first, then each of `scratch_places`."""
+
+    timeline: Timeline
+    shared: list[SharedBytes]
+    scratch_places: list[int]
+    buffers: list[Buffer]
+    tflite: Layout
+    layout: Layout
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    packed: Packed
+    cell_of: Sequence[int]
+    peak_bound: int
+    arena_bound: int
+    baselines: dict[str, Baseline]
+
+
+@dataclass(frozen=True)
+class Arranger:
+    """The choices that decide an arrangement, apart from the memory model."""
+
+    scheduler: str
+    allocator: str
+    alignment: int
+    peak_tolerance: float  # how far the raw peak may rise for the sake of an order that rounds better
+
+    def arrange(self, model: MemoryModel, clock: Clock) -> Arrangement:
+        cells, rounded = Cells(model), model.rounded(self.alignment)
+        stored = self._pack(Timeline(model, file_order(model)))
+        order = reverse_post_order(model)
+        plain = {
+            "file": stored,
+            "rpo": stored if order == stored.timeline.order else self._pack(Timeline(model, order)),
+        }
+        if self.scheduler in plain:
+            packed = plain[self.scheduler]
+            peak_bound, arena_bound = (
+                quick_bound(packed.timeline),
+                quick_bound(Timeline(rounded, packed.timeline.order)),
+            )
+            candidates = [packed]
+        else:
+            candidates, peak_bound, arena_bound = self._search(rounded, cells, list(plain.values()), clock)
+        arena_bound = max(arena_bound, peak_bound + -peak_bound % self.alignment)
+        baselines = {
+            name: Baseline(packed.timeline.peak, packed.tflite.size, tuple(packed.timeline.during))
+            for name, packed in plain.items()
+        }
+        return Arrangement(
+            self._place(candidates, arena_bound, clock), cells.cell_of, peak_bound, arena_bound, baselines
+        )
+
+    def _search(
+        self, rounded: MemoryModel, cells: Cells, plain: list[Packed], clock: Clock
+    ) -> tuple[list[Packed], int, int]:
+        """The orders worth packing, best first, and the bounds on the peak and on the arena."""
+        model = plain[0].timeline.model
+        starts = [packed.timeline for packed in plain]
+        timeline, peak_bound = hierarchical(model, cells, starts, clock.share(0.8 if rounded is model else 0.5))
+        timelines, arena_bound = [timeline], peak_bound + -peak_bound % self.alignment
+        if rounded is not model and (start := Timeline(rounded, timeline.order)).peak > arena_bound:
+            others = [Timeline(rounded, other.order) for other in starts if other is not timeline]
+            found, arena_bound = hierarchical(rounded, Cells(rounded), [start, *others], clock.share(0.7), arena_bound)
+            if found.peak < start.peak:
+                tighter = Timeline(model, found.order)
+                beaten = min(packed.tflite.size for packed in plain) < start.peak
+                if beaten or tighter.peak <= timeline.peak * (1 + self.peak_tolerance):
+                    timelines.insert(0, tighter)
+        known = {id(packed.timeline): packed for packed in plain}
+        candidates = [known.pop(id(timeline), None) or self._pack(timeline) for timeline in timelines]
+        return [*candidates, *known.values()], peak_bound, arena_bound
+
+    def _pack(self, timeline: Timeline, pick: Callable[[Sequence[int]], int] = itemgetter(0)) -> Packed:
+        model, shared = timeline.model, shared_bytes(timeline, pick)
+        places = [place for place, step in enumerate(timeline.order) if model.uses[step].scratch_bytes]
+        buffers = [Buffer(model.storages[own.storages[0]].bytes, own.first, own.last, own.idle) for own in shared]
+        buffers += [Buffer(model.uses[timeline.order[place]].scratch_bytes, place, place) for place in places]
+        layout = greedy.tflite(buffers, self.alignment)
+        return Packed(timeline, shared, places, buffers, layout, layout)
+
+    def _place(self, candidates: list[Packed], bound: int, clock: Clock) -> Packed:
+        first = candidates[0]
+        if allocator := greedy.ALLOCATORS[self.allocator]:
+            return _with(first, allocator(first.buffers, self.alignment))
+        reachable = most_live(first.buffers, self.alignment)
+        winner = self._tighten(_with(first, best.quick(first.buffers, self.alignment, reachable, first.tflite)), clock)
+        for other in self._alternatives(candidates, lambda: winner.layout.size > max(bound, reachable), clock):
+            if (least := most_live(other.buffers, self.alignment)) < winner.layout.size:
+                other = self._tighten(
+                    _with(other, best.quick(other.buffers, self.alignment, least, other.tflite)), clock
+                )
+                winner = min(winner, other, key=lambda packed: packed.layout.size)
+        return self._tighten(winner, clock, best.FULL_EFFORT[1:3])
+
+    def _tighten(self, packed: Packed, clock: Clock, effort: Sequence[int] = best.QUICK_EFFORT) -> Packed:
+        goals = [most_live(packed.buffers, self.alignment)]
+        return _with(packed, best.tightened(packed.buffers, self.alignment, packed.layout, goals, effort, clock))
+
+    def _alternatives(self, candidates: list[Packed], worthwhile: Callable[[], bool], clock: Clock) -> Iterator[Packed]:
+        """Other orders, and other choices of the input to overwrite, for when the first does not pack to its peak."""
+        for other in candidates[1:]:
+            if worthwhile():
+                yield other
+        timeline = candidates[0].timeline
+        for seed in range(_OTHER_ORDERS if len(timeline.order) <= _SHUFFLED_STEPS else 0):
+            if not worthwhile() or clock.expired():
+                return
+            rng = random.Random(seed)
+            if self.scheduler == "hierarchical" and seed % 4:
+                timeline = shuffled_within(timeline, rng)
+            yield self._pack(timeline, rng.choice)
+
+
+def _with(packed: Packed, layout: Layout) -> Packed:
+    return Packed(packed.timeline, packed.shared, packed.scratch_places, packed.buffers, packed.tflite, layout)

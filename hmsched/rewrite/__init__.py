@@ -1,0 +1,1 @@
+"""ONNX to ONNX, in standard operators: tiling, recomputation and the backward pass."""

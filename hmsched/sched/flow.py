@@ -1,0 +1,67 @@
+"""The cheapest set that is closed under requirements, as a minimum cut."""
+
+from collections.abc import Sequence
+
+from hmsched.clock import Clock
+
+
+class OutOfTime(Exception):
+    pass
+
+
+def cheapest_closure(costs: Sequence[int], requires: Sequence[Sequence[int]], clock: Clock) -> list[int]:
+    """The smallest set of least total cost in which each item has all that it requires.
+
+    Gains flow to the costs that they require (Dinic's method); what gain is left over marks the set.
+    """
+    count, unlimited = len(costs), 1 + sum(map(abs, costs))
+    excess = [-cost for cost in costs]
+    arcs: list[list[int]] = [[] for _ in range(count)]  # arc ^ 1 is the way back
+    head: list[int] = []
+    for item, needed in enumerate(requires):
+        for other in needed:
+            arcs[item].append(len(head))
+            arcs[other].append(len(head) + 1)
+            head += (other, item)
+    room = [unlimited, 0] * (len(head) // 2)
+    while True:
+        reached = [item for item in range(count) if excess[item] > 0]
+        sources = list(reached)
+        level = [-1] * count
+        for item in reached:
+            level[item] = 0
+        for item in reached:
+            for arc in arcs[item]:
+                if room[arc] and level[head[arc]] < 0:
+                    level[head[arc]] = level[item] + 1
+                    reached.append(head[arc])
+        if not any(excess[item] < 0 for item in reached):
+            return reached
+        tried = [0] * count
+        for number, source in enumerate(sources):
+            if number % 64 == 63 and clock.expired():
+                raise OutOfTime
+            path: list[int] = []
+            item = source
+            while excess[source] > 0:
+                if excess[item] < 0:
+                    amount = min(excess[source], -excess[item], *(room[arc] for arc in path))
+                    for arc in path:
+                        room[arc] -= amount
+                        room[arc ^ 1] += amount
+                    excess[source] -= amount
+                    excess[item] += amount
+                    if not all(room[arc] for arc in path):
+                        path, item = [], source
+                elif tried[item] < len(arcs[item]):
+                    arc = arcs[item][tried[item]]
+                    if room[arc] and level[head[arc]] == level[item] + 1:
+                        path.append(arc)
+                        item = head[arc]
+                    else:
+                        tried[item] += 1
+                elif path:
+                    item = head[path.pop() ^ 1]
+                    tried[item] += 1
+                else:
+                    break

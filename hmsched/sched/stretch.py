@@ -1,0 +1,99 @@
+"""A stretch of an order as a small problem of its own, in the form that the search needs."""
+
+from collections.abc import Container
+from dataclasses import dataclass, field
+
+from hmsched.memory import Timeline
+
+_UNCHECKED = -(2**80)  # the hill of a step that may run at any level
+
+
+@dataclass(slots=True)
+class Move:
+    """Steps of one sequence that can run back to back without loss. Sets of moves are bit masks."""
+
+    steps: list[int]
+    hill: int  # the most that it adds while it runs
+    growth: int  # what it has added once it is over, not counting `shared`
+    shared: list[tuple[int, int]] = field(default_factory=list)  # (other readers, bytes freed if they are done)
+    overwrites: list[tuple[int, int]] = field(default_factory=list)  # the same, for bytes taken off the hill
+    needs: int = 0
+    enables: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Moves in an order that works, and what is live before the first."""
+
+    moves: list[Move]
+    start_bytes: int
+
+
+def stretch_of(timeline: Timeline, start: int, stop: int, unchecked: Container[int] = ()) -> Stretch:
+    """The steps from `start` to `stop`, given that those before are done and those after are not."""
+    model, steps = timeline.model, timeline.order[start:stop]
+    inside = set(steps)
+    readers: dict[int, list[int]] = {}  # of the storages that die in the stretch
+    for step in steps:
+        for index in model.uses[step].reads:
+            if timeline.death[index] < stop:
+                readers.setdefault(index, []).append(step)
+    ancestors: dict[int, int] = {}
+    bit = {step: 1 << place for place, step in enumerate(steps)}
+    for step in steps:
+        ancestors[step] = bit[step]
+        for earlier in inside.intersection(model.predecessors[step]):
+            ancestors[step] |= ancestors[earlier]
+
+    # Only a reader that no other reader follows can be the last. With one such reader, the death is its own.
+    for index, group in readers.items():
+        covered = 0
+        for step in group:
+            covered |= ancestors[step] ^ bit[step]
+        readers[index] = [step for step in group if not covered & bit[step]]
+
+    moves: list[Move] = []
+    move_of: dict[int, int] = {}
+    contested: dict[int, list[int]] = {}
+    for step in steps:
+        use = model.uses[step]
+        dying = [index for index in use.reads if step in readers.get(index, ())]
+        own = [index for index in dying if len(readers[index]) == 1]
+        saved = max((model.storages[index].bytes for index in own if index in use.overwritable), default=0)
+        hill = _UNCHECKED if step in unchecked else model.claimed_bytes[step] - saved
+        move = Move([step], hill, model.left_bytes[step] - sum(model.storages[index].bytes for index in own))
+        earlier_moves = {move_of[other] for other in model.predecessors[step] if other in inside}
+        if len(own) == len(dying) and len(earlier_moves) == 1:
+            (number,) = earlier_moves
+            if _absorbs(moves[number], move):
+                move_of[step] = number
+                continue
+        move_of[step] = len(moves)
+        for number in sorted(earlier_moves):
+            move.needs |= 1 << number
+            moves[number].enables.append(len(moves))
+        moves.append(move)
+        if len(own) < len(dying):
+            contested[step] = [index for index in dying if index not in own]
+
+    masks = {index: sum({1 << move_of[step] for step in group}) for index, group in readers.items() if len(group) > 1}
+    for step, indices in contested.items():
+        move, use = moves[move_of[step]], model.uses[step]
+        always_overwrites = move.hill < model.claimed_bytes[step]
+        for index in indices:
+            entry = (masks[index] & ~(1 << move_of[step]), model.storages[index].bytes)
+            move.shared.append(entry)
+            if index in use.overwritable and not always_overwrites:
+                move.overwrites.append(entry)
+    return Stretch(moves, timeline.before[start])
+
+
+def _absorbs(move: Move, following: Move) -> bool:
+    """Append a step that waits only for `move`, if running it at once can never hurt."""
+    # It leaves no more than it finds, and stays under the hill that was just climbed. An overwrite lowers that hill
+    # only when it also frees those bytes, so the comparison holds in every state.
+    if following.growth > 0 or following.hill > max(move.hill - move.growth, _UNCHECKED):
+        return False
+    move.steps += following.steps
+    move.growth += following.growth
+    return True

@@ -1,0 +1,5 @@
+"""TFLite Micro."""
+
+from hmsched.targets.target import Target
+
+TFLM_TARGETS: tuple[Target, ...] = ()

@@ -1,0 +1,1 @@
+"""Plans for people: the text report, Graphviz, plots and HTML."""

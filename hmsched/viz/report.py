@@ -1,0 +1,148 @@
+"""The text report."""
+
+from hmsched.planner import PlacedTensor, Plan
+from hmsched.units import format_shape, format_size
+from hmsched.viz.terminal import printable, shortened, table
+
+ORDER_NAMES = {"file": "file", "rpo": "reverse post-order", "hierarchical": "hierarchical"}
+_SHOWN_TENSORS = 8
+
+
+def report(plan: Plan) -> str:
+    """What `hmsched plan` prints: the orders side by side, what is live at the peak, and the verdict."""
+    notes = [f"Note: {printable(note)}" for note in (*plan.notes, *_caveats(plan))]
+    sections = [[_heading(plan)], _orders(plan), _peak(plan), notes, verdict(plan)]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def verdict(plan: Plan) -> list[str]:
+    """The report's last lines: what to do next, the budget, and the arena with its proof or gap."""
+    lines = _advice(plan)
+    if plan.budget_bytes is not None:
+        spare = plan.budget_bytes - plan.arena_bytes
+        outcome = f"it fits, with {spare:,} to spare" if plan.fits else f"over by {-spare:,} bytes"
+        lines.append(f"Budget: {plan.budget_bytes:,} bytes; {outcome}.")
+    arena = f"Arena: {plan.arena_bytes:,} bytes ({format_size(plan.arena_bytes)}), {_saving(plan)}."
+    if plan.optimal:
+        return [*lines, f"{arena} No order or layout needs less."]
+    gap = plan.arena_bytes - plan.arena_lower_bound
+    share = _percent(gap, plan.arena_bytes)
+    return [*lines, f"{arena} The lower bound is {plan.arena_lower_bound:,}, a gap of {gap:,} bytes ({share})."]
+
+
+def _percent(part: int, whole: int) -> str:
+    return f"{part / whole:.1%}" if part * 1000 >= whole else "under 0.1%"
+
+
+def _today(plan: Plan) -> tuple[int, str]:
+    """What the user needs without hmsched, and what to call it."""
+    if "tflm" in plan.baselines:
+        return plan.baselines["tflm"].arena_bytes, "TFLite Micro's own plan"
+    return plan.baselines["file"].arena_bytes, "the file's order"
+
+
+def _saving(plan: Plan) -> str:
+    before, what = _today(plan)
+    if plan.arena_bytes == before:
+        return f"the same as {what}"
+    direction = "less" if plan.arena_bytes < before else "more"
+    return f"{_percent(abs(before - plan.arena_bytes), before or plan.arena_bytes)} {direction} than {what}"
+
+
+def _advice(plan: Plan) -> list[str]:
+    searches = (plan.scheduler, plan.allocator) == ("hierarchical", "best")
+    if not plan.optimal and not searches:
+        return ["The default scheduler and allocator may need less."]
+    no_gain = plan.optimal and plan.arena_bytes >= _today(plan)[0]
+    if not plan.steps or (plan.fits and (plan.budget_bytes is not None or not no_gain)):
+        return []
+    if not plan.fits and plan.arena_lower_bound <= (plan.budget_bytes or 0) and plan.timed_out:
+        return ["A longer --time-limit may find a plan within the budget."]
+    opening = "Order cannot help here" if plan.fits else "Order alone does not meet the budget"
+    return [f"{opening}. What can: {', '.join(_remedies(plan))}."]
+
+
+def _remedies(plan: Plan) -> list[str]:
+    remedies = ["--reuse inplace"] if plan.reuse != "inplace" else []
+    remedies += ["--io shared"] if plan.io == "kept" else []
+    is_float = any(tensor.dtype.startswith("float") for tensor in plan.live_at(plan.peak_step)[:1])
+    return [*remedies, *(["quantising"] if is_float else []), "a smaller input"]
+
+
+def _caveats(plan: Plan) -> list[str]:
+    notes = []
+    if bounded := sum(tensor.bounded for tensor in plan.tensors):
+        notes.append(f"{bounded:,} of the sizes are upper bounds; the plan holds for every run that stays within them.")
+    if plan.io == "external":
+        notes.append("The inputs and outputs are the caller's, and come on top of the arena.")
+    if not plan.repeatable:
+        notes.append(
+            "The search reached its time limit, so another run may give another plan. Keep this one's file (-o)."
+        )
+    return notes
+
+
+def _heading(plan: Plan) -> str:
+    inputs = [tensor for tensor in plan.tensors if tensor.first < 0]
+    if len(inputs) == 1:
+        given = f"input {format_shape(inputs[0].shape)} {inputs[0].dtype}"
+    else:
+        given = f"{len(inputs)} inputs, {format_size(sum(tensor.bytes for tensor in inputs))}"
+    constants = f"constants {format_size(plan.constant_bytes)}"
+    if plan.computed_constant_bytes:
+        constants += f" stored, {format_size(plan.computed_constant_bytes)} computed"
+    steps = f"{len(plan.steps):,} step{'s' * (len(plan.steps) != 1)}"
+    target = [f"target {plan.target}"] if plan.target != "generic" else []
+    return "   ".join([printable(plan.model), steps, given, constants, *target])
+
+
+def _orders(plan: Plan) -> list[str]:
+    figures = {name: (own.peak_bytes, own.arena_bytes) for name, own in plan.baselines.items() if name in ORDER_NAMES}
+    figures[plan.scheduler] = (plan.peak_bytes, plan.tflite_arena_bytes)
+    rows = [["order", "peak", "TFLite arena", f"{plan.allocator} arena"]]
+    for name, sizes in figures.items():
+        own = _kib(plan.arena_bytes, plan) if name == plan.scheduler else ""
+        rows.append([ORDER_NAMES.get(name, printable(name)), *(_kib(size, plan) for size in sizes), own])
+    lines = table(rows, right=(1, 2, 3))
+    if own := plan.baselines.get("tflm"):
+        lines.append(f"TFLite Micro's own planner needs {own.arena_bytes:,} bytes for the file as it is.")
+    return lines
+
+
+def _kib(size: int, plan: Plan) -> str:
+    """One unit for the whole table, so that its figures compare at a glance."""
+    if plan.arena_bytes < 10 * 2**10:
+        return f"{size:,} B"
+    return f"{size / 2**10:,.1f} KiB" if plan.arena_bytes < 100 * 2**20 else f"{size / 2**20:,.1f} MiB"
+
+
+def _peak(plan: Plan) -> list[str]:
+    number, live = plan.peak_step, plan.live_at(plan.peak_step)
+    if not plan.peak_bytes:
+        return []
+    step = plan.steps[number] if number >= 0 else None
+    where = f"at step {number}, {printable(step.op)} {shortened(step.name, 70)}" if step else "before the first step"
+    rows = [["tensor", "shape", "type", "size", "made by", "last read by"]]
+    rows += [_row(plan, tensor) for tensor in live[:_SHOWN_TENSORS]]
+    if rest := live[_SHOWN_TENSORS:]:
+        rows.append([f"and {len(rest):,} more", "", "", format_size(sum(tensor.bytes for tensor in rest)), "", ""])
+    if step and step.scratch:
+        what = "its bodies" if step.bodies else f"scratch for {step.kernel}" if step.kernel else "scratch"
+        rows.append([f"({what})", "", "", format_size(step.scratch.bytes), "", ""])
+    return [f"Peak {where}: {plan.peak_bytes:,} bytes", *table(rows, right=(3,), indent="  ")]
+
+
+def _row(plan: Plan, tensor: PlacedTensor) -> list[str]:
+    def step(number: int) -> str:
+        return f"{number} {shortened(plan.steps[number].op, 24)}"
+
+    shape = "<=" * tensor.bounded + format_shape(tensor.shape)
+    maker = "(input)" if tensor.first < 0 else step(tensor.first)
+    reader = (
+        "(the end)"
+        if tensor.last >= len(plan.steps)
+        else "(nobody)"
+        if tensor.last == tensor.first
+        else step(tensor.last)
+    )
+    return [shortened(tensor.name), shape, tensor.dtype, format_size(tensor.bytes), maker, reader]
