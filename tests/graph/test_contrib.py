@@ -8,7 +8,7 @@ from onnx import helper, numpy_helper
 import hmsched
 from hmsched.graph.from_onnx import contrib
 
-from support import model, run_onnx
+from support import ROOT, model, run_onnx
 
 SCORES = helper.make_tensor_value_info("s", onnx.TensorProto.FLOAT, None)  # ONNX Runtime cannot infer their type
 
@@ -204,3 +204,20 @@ def test_a_cache_whose_length_is_an_input_needs_one_bound_for_all_layers():
     with pytest.raises(hmsched.Error, match=r"--max-shape k0=1x2xNx8$"):
         hmsched.load(layers)
     assert hmsched.load(layers, max_shapes={"k0": "1x2x6x8"}).tensors["v1"].shape == (1, 2, 6, 8)
+
+
+@pytest.mark.parametrize("name", ["mobilenet_v2", "darts"])
+def test_a_model_saved_by_the_graph_optimiser_has_its_real_sizes(name, tmp_path):
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "optimised.onnx"), 4
+    onnxruntime.InferenceSession(ROOT / "models" / f"{name}.onnx", options)
+    proto = onnx.load(tmp_path / "optimised.onnx")
+    graph = hmsched.load(proto)
+    proto.graph.output.extend(onnx.ValueInfoProto(name=key) for key in graph.makers if key not in graph.outputs)
+    real = run_onnx(proto, {key: f(*graph.tensors[key].shape) for key in graph.inputs})
+    assert any(node.domain for node in graph.nodes)
+    for key, array in real.items():
+        tensor = graph.tensors[key]
+        assert tensor.bytes >= array.nbytes if tensor.bounded else tensor.shape == array.shape

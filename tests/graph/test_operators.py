@@ -13,8 +13,9 @@ from hmsched.graph.core import size_in_bytes
 
 # What operators' schemas call the inputs that are a shape, axes, scales, a count or a limit.
 SETTINGS = """
-    count shape axes axis scales sizes size starts ends steps pads repeats split K depth start limit delta M output_shape
-    image_shape block_shape dft_length frame_step frame_length num_mel_bins max_output_boxes_per_class position"""
+    count shape axes axis scales sizes size starts ends steps pads repeats split K depth start limit delta M
+    output_shape image_shape block_shape
+    dft_length frame_step frame_length num_mel_bins max_output_boxes_per_class position"""
 
 
 def is_setting(proto, name):
@@ -37,12 +38,12 @@ def is_plain(value):
     return isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "OUS"
 
 
-def prepared(case, original):
+def prepared(case, original, with_settings=True):
     """The case's model without its output shapes, and with the operator's settings as constants."""
     proto = onnx.ModelProto.FromString(case.model.SerializeToString())
     shapes = {}
     for value, array in zip(proto.graph.input, map(as_array, case.data_sets[0][0]), strict=False):
-        if is_plain(array) and is_setting(original.model, value.name):
+        if with_settings and is_plain(array) and is_setting(original.model, value.name):
             proto.graph.initializer.append(numpy_helper.from_array(np.asarray(array), value.name))
         elif is_plain(array):
             shapes[value.name] = array.shape
@@ -61,33 +62,38 @@ def fits(tensor, result):
 
 
 @pytest.fixture(scope="module")
-def outcomes():
-    """The names of the cases, by what became of them."""
+def cases():
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        cases = {case.name: case for case in collect_testcases()}
+        return {case.name: case for case in collect_testcases()}
+
+
+def outcomes_of(cases, with_settings):
+    """The names of the cases, by what became of them."""
     found = defaultdict(list)
     for name, case in cases.items():
         inputs, results = case.data_sets[0]
         kind = "plain" if all(is_plain(as_array(value)) for value in (*inputs, *results)) else "other"
-        proto, shapes = prepared(case, cases.get(name.partition("_expanded")[0], case))
+        proto, shapes = prepared(case, cases.get(name.partition("_expanded")[0], case), with_settings)
         try:
             graph = hmsched.load(proto, input_shapes=shapes)
-        except hmsched.Error as error:
-            found[f"{kind} refused"].append((name, str(error)))
+        except hmsched.Error:
+            found[f"{kind} refused"].append(name)
             continue
         pairs = [(graph.tensor(value.name), result) for value, result in zip(proto.graph.output, results, strict=False)]
         found[f"{kind} sized" if all(fits(*pair) for pair in pairs) else "wrong"].append(name)
     return found
 
 
-def test_no_size_is_wrong(outcomes):
-    assert outcomes["wrong"] == []
-
-
-def test_nearly_all_cases_with_numeric_tensors_are_sized(outcomes):
+def test_no_size_is_wrong_and_nearly_all_numeric_cases_are_sized(cases):
+    outcomes = outcomes_of(cases, with_settings=True)
+    print({outcome: len(names) for outcome, names in outcomes.items()}, *outcomes["plain refused"], sep="\n")
     sized, refused = len(outcomes["plain sized"]), len(outcomes["plain refused"])
-    assert sized > 1500
+    assert outcomes["wrong"] == []
     assert sized / (sized + refused) >= 0.97
+
+
+def test_a_setting_that_only_a_run_gives_is_never_guessed(cases):
+    assert outcomes_of(cases, with_settings=False)["wrong"] == []

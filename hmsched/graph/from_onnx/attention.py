@@ -55,11 +55,10 @@ def grouped_query(op: Operator) -> list[Type]:
     (total,) = op.dims(6)
 
     def present(past: int) -> Type:
-        dtype, cached, stored_size = (op.dtype(past), *op.shape(past)[2:]) if op.has(past) else (op.dtype(), 0, size)
-        if op.has(past):
-            agreed(op.shape(past)[1], cache_heads, "cache's heads and its kv_num_heads")
+        _, stored_heads, cached, stored_size = op.shape(past) if op.has(past) else (batch, cache_heads, 0, size)
+        agreed(stored_heads, cache_heads, "cache's heads and its kv_num_heads")
         length = cached if op.attributes.get("sliding_window_cache") else maximum(cached, total)
-        return Type(dtype, (batch, cache_heads, length, stored_size))
+        return Type(op.dtype(past if op.has(past) else 0), (batch, cache_heads, length, stored_size))
 
     scores = Type(op.dtype(), (batch, heads, tokens, maximum(0, total)))
     return [Type(op.dtype(), (batch, tokens, heads * size)), present(3), present(4), scores]

@@ -29,7 +29,7 @@ class Bounds:
         self._seen: dict[str, None] = {}
         self._requests: dict[str, _Request] = {}
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self._given
 
     @property

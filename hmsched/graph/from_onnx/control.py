@@ -71,9 +71,11 @@ def one_of(a: Type, b: Type, takes_a: Dim | None = None) -> Type:
     if a.parts is not None and b.parts is not None:
         parts = [any_of([part for part in pair if part is not None]) for pair in zip_longest(a.parts, b.parts)]
         return sequence_of(a.dtype, parts, length)
+    if length is not None:
+        return Type(a.dtype, any_of([a.shape, b.shape]), length=length, vague=True)
     if a.vague or b.vague or len(a.shape) != len(b.shape):
         shape = max(largest(a.shape), largest(b.shape), key=prod) or (1,)
-        return Type(a.dtype, tuple(between(0, dim) for dim in shape), length=length, vague=True)
+        return Type(a.dtype, tuple(between(0, dim) for dim in shape), vague=True)
     if takes_a is not None and is_fixed(a.shape + b.shape):
         return Type(a.dtype, tuple(y + takes_a * (x - y) for x, y in zip(a.shape, b.shape, strict=True)))
     return Type(a.dtype, any_of([a.shape, b.shape]))

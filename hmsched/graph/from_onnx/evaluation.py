@@ -76,7 +76,7 @@ class Evaluator:
         try:
             if missing := next((operand for operand in operands if operand.array is None), None):
                 raise Uncertain(missing.obstacle)
-            value.array = _as_type(np.asarray(self._compute(value, operands)).reshape(shape), dtype)
+            value.array = _as_type(self._compute(value, operands).reshape(shape), dtype)
         except (Uncertain, Error) as error:
             value.obstacle = str(error)
         except Exception as error:  # NumPy and the reference kernels raise anything on a damaged model
@@ -95,7 +95,7 @@ class Evaluator:
         if maker and maker.kind in FORMULAS:
             needed = set(operands)
             arrays = [operand.array if operand and operand in needed else None for operand in maker.inputs]
-            return FORMULAS[maker.kind](maker, value, *arrays)
+            return np.asarray(FORMULAS[maker.kind](maker, value, *arrays))
         if maker and value.constant and maker.kind in _REFERENCE_KINDS:
             return self._reference(maker, value, operands)
         if maker and value.constant:

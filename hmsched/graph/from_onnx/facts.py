@@ -73,13 +73,18 @@ class Operator:
     version: int
     attributes: Mapping[str, Any]
     inputs: list[Value | None]
-    evaluate: Callable[[Value], Array]
+    evaluator: Callable[[Value], Array]
     outputs: list[Value] = field(default_factory=list)
+    used_values: bool = False  # its types follow from more than its inputs' types
 
     @property
     def doubt(self) -> str:
         """Why the values that set its shape are not known, if some are not."""
         return next((value.obstacle for value in self.inputs if value and value.obstacle), "")
+
+    def evaluate(self, value: Value) -> Array:
+        self.used_values = True
+        return self.evaluator(value)
 
     def has(self, index: int) -> bool:
         return index < len(self.inputs) and self.inputs[index] is not None

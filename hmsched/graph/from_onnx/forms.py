@@ -66,9 +66,10 @@ def _check(node: onnx.NodeProto, schema: onnx.defs.OpSchema) -> None:
     cure = "\nExport the model again; onnx.checker.check_model tells more."
     if not schema.min_input <= len(node.input) <= schema.max_input:
         raise Error(f"{node.op_type} does not take {len(node.input)} inputs in this opset{cure}")
-    given = {attribute.name: attribute.type for attribute in node.attribute}
+    given = {attribute.name: onnx.AttributeProto.AttributeType.Name(attribute.type) for attribute in node.attribute}
     for name, formal in schema.attributes.items():
-        if name in given and given[name] != int(formal.type):
-            raise Error(f"its attribute {name!r} is not of the type {formal.type.name}{cure}")
+        wanted = str(formal.type).rpartition(".")[2]
+        if given.get(name, wanted) != wanted:
+            raise Error(f"its attribute {name!r} is not of the type {wanted}{cure}")
         if name not in given and formal.required:
             raise Error(f"its attribute {name!r} is missing{cure}")

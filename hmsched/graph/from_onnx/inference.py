@@ -41,21 +41,13 @@ class Inference:
 
     def output_types(self, op: Operator, form: Form) -> list[Type]:
         """The outputs' types, in which a dim that depends on data may be unbounded."""
-        if op.kind in RULES:
-            return RULES[op.kind](op)
-        settings = self._settings(op)
-        types = [value and value.type for value in op.inputs]
-        key = (form, *types, *(tensor.SerializeToString() for tensor in settings.values()))
+        key = (form, *(value and value.type for value in op.inputs))
         if key in self._known:
             return self._known[key]
-        shapes = [op.shape(index) for index, known in enumerate(types) if known]
-        ranged = list(dict.fromkeys(dim for shape in shapes for dim in shape if not isinstance(dim, int)))
-        if ranged:
-            return self._with_ranges(op, settings, ranged)
-        result = self._infer(op, settings, _top, [])
-        if all(known.shape is not None and is_fixed(known.shape) for known in result):
-            self._known[key] = result
-        return result
+        types = RULES.get(op.kind, self._by_onnx)(op)
+        if not op.used_values and all(known.shape is not None and is_fixed(known.shape) for known in types):
+            self._known[key] = types
+        return types
 
     def element_types(self, op: Operator) -> list[Type]:
         """What can be told of the outputs without any shapes."""
@@ -63,6 +55,14 @@ class Inference:
             return [Type(known.dtype, None) for known in self._infer(op, {}, None, [])]
         except (Error, Uncertain):
             return [Type("", None)] * len(op.entry.outputs)
+
+    def _by_onnx(self, op: Operator) -> list[Type]:
+        if schema_of(op.entry.proto.op_type, domain_of(op.entry.proto), op.version) is None:
+            raise Undescribed(f"{op.kind} is not an operator that hmsched knows")
+        settings = self._settings(op)
+        shapes = [op.shape(index) for index in range(len(op.inputs)) if op.has(index)]
+        ranged: list[Dim] = list(dict.fromkeys(dim for shape in shapes for dim in shape if not isinstance(dim, int)))
+        return self._with_ranges(op, settings, ranged) if ranged else self._infer(op, settings, _top, [])
 
     def _settings(self, op: Operator) -> dict[str, onnx.TensorProto]:
         indices = (1,) if op.kind.startswith("Reduce") else _SETTINGS.get(op.kind, ())

@@ -32,6 +32,9 @@ def _untied(known: Type) -> Type:
 
 
 def _opened(known: Type) -> Type:
+    """Without a limit on the dims that vary. Of a growing sequence only the total is followed."""
+    if known.length is not None:
+        return Type(known.dtype, (between(0, inf),), length=between(0, inf), vague=True)
     return _with_dims(known, lambda dim: dim if isinstance(dim, int) else between(0, inf))
 
 
@@ -70,14 +73,19 @@ class _Iteration:
 
     def _trip(self, state: Sequence[Type], number: int | None = None) -> tuple[Body, list[Type]]:
         """The body and the next state on one trip, by default on any."""
+        body = self._body(state, number, 1)
+        if len(body.outputs) < self._is_loop + len(state):
+            raise Error("its body gives fewer outputs than it has states")
+        if not self._op.has(1) and self.may_stop(body):  # by the standard it goes on, with a false condition
+            body = self._body(state, number, between(0, 1))
+        return body, body.types[self._is_loop :][: len(state)]
+
+    def _body(self, state: Sequence[Type], number: int | None, condition: Dim) -> Body:
         inputs = [Value("", known) for known in (*state, *self._rows)]
         if self._is_loop:
             counter = between(0, max(0, high(self._trips) - 1)) if number is None else number
-            inputs = [self._given(0, "int64", counter), self._given(1, "bool", 1), *inputs]
-        body = self._walker.body(self._op, "body", inputs)
-        if len(body.outputs) < self._is_loop + len(state):
-            raise Error("its body gives fewer outputs than it has states")
-        return body, body.types[self._is_loop :][: len(state)]
+            inputs = [self._given(0, "int64", counter), self._given(1, "bool", condition), *inputs]
+        return self._walker.body(self._op, "body", inputs)
 
     def _given(self, index: int, dtype: str, number: Dim) -> Value:
         """The counter or the condition, which is a vector of one if the body declares it so."""
@@ -115,12 +123,10 @@ class _Iteration:
 
     def _bounded(self, index: int, known: Type) -> Type:
         name, label = self._op.entry.outputs[index], self._op.entry.label
-        if known.length is not None or known.vague or not name:
-            raise Error(
-                "a sequence or another state grows on each of too many, or an unknown number of, trips\n"
-                "Export the model with a constant trip count, or with a stacked output in place of that state."
-            )
-        reason = "it changes shape from trip to trip, so bound the largest that it is on any trip"
+        if not name or (known.vague and known.length is None):
+            raise Error("a state of no name or of no fixed rank keeps growing\nExport it with a constant trip count.")
+        what = "its largest shape" if known.length is None else "the most elements that its parts hold"
+        reason = f"it changes from trip to trip, so give {what} on any trip"
         limited = self._walker.bounds.apply(name, known, label, reason, always_runs=False)
         if limited is None:
             raise Blocked

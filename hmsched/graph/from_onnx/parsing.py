@@ -1,12 +1,15 @@
 """From a file's bytes to a ModelProto without local functions, or to the reason that it is not a model."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 
 import onnx
 from google.protobuf.message import DecodeError
 
 from hmsched.errors import Error
+from hmsched.graph import limits
 from hmsched.graph.core import Source
 from hmsched.graph.from_onnx.expansion import check_expansion
 
@@ -91,6 +94,8 @@ def _textual(data: bytes) -> onnx.ModelProto | None:
     form = {"{": "json", "<": "onnxtxt"}.get(start[:1], "textproto")
     if start.lower().startswith(("<!doctype", "<html", "<?xml")):
         return None
+    if form == "onnxtxt" and _bracket_depth(text) > 4 * limits.NESTING:  # its parser would overflow the stack
+        raise Error(f"its text nests deeper than the limit of {limits.NESTING} bodies; flatten them")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # onnx calls its text syntax experimental
@@ -99,6 +104,11 @@ def _textual(data: bytes) -> onnx.ModelProto | None:
         detail = error.args[0].decode(errors="replace") if error.args and isinstance(error.args[0], bytes) else error
         raise Error(f"this looks like ONNX in {form} form, but it does not parse: {str(detail)[:300]}") from None
     return model if model.HasField("graph") else None
+
+
+def _bracket_depth(text: str) -> int:
+    brackets = re.findall(r'"(?:\\.|[^"\\])*"?|#.*|([(){}])', text)  # strings and comments match as nothing
+    return max(accumulate((1 if bracket in "({" else -1 for bracket in brackets if bracket), initial=0))
 
 
 def _diagnosis(data: bytes) -> str:

@@ -1,7 +1,9 @@
 """An ONNX file to a `Graph`."""
 
+import gc
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +28,7 @@ def read_graph(
     input_shapes: Mapping[str, str | Sequence[int]],
     max_shapes: Mapping[str, str | Sequence[int]],
 ) -> Graph:
+    """The graph of an ONNX model at the given shapes."""
     model = parse_model(source)
     notes: list[str] = []
     dims = {name: whole(value, f"the dim {name!r}") for name, value in dims.items()}
@@ -40,9 +43,21 @@ def read_graph(
             f"{onnx.defs.onnx_opset_version()}; run `pip install -U onnx`, or export it for an older opset"
         )
     walk = Walk(opsets, Descriptions(model.graph, inputs, dims), Bounds(max_shapes), source.path and source.path.parent)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), _collector_paused():
         graph = walk.model(model.graph, source.name, inputs)
     return replace(graph, dims=FrozenDict(dims), state=_state(model), notes=(*notes, *walk.notes), source=source)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The walk keeps nearly all that it makes, so looking for garbage meanwhile only doubles its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _state(model: onnx.ModelProto) -> Mapping[str, str]:

@@ -28,8 +28,9 @@ def broadcast(*shapes: Shape) -> Shape:
         if isinstance(a, int) and isinstance(b, int):
             raise Error(f"the shapes {' and '.join(map(format_shape, shapes))} do not broadcast")
         # A dim that cannot be 1 is the result in every run that works.
-        certain = [dim for dim in (a, b) if isinstance(dim, int)] or [dim for dim in (a, b) if low(dim) > 1]
-        return certain[0] if certain else either(a, b)
+        if isinstance(a, int) or isinstance(b, int):
+            return a if isinstance(a, int) else b
+        return a if low(a) > 1 else b if low(b) > 1 else either(a, b)
 
     return tuple(reduce(pair, dims) for dims in zip_longest(*map(reversed, shapes), fillvalue=1))[::-1]
 

@@ -20,7 +20,7 @@ from hmsched.graph.ranges import (
 
 
 def _range(op: Operator) -> list[Type]:
-    (start,), (limit,), (delta,) = op.numbers(0) or (), op.numbers(1) or (), op.fixed(2) or ()
+    (start,), (limit,), (delta,) = op.numbers(0) or [], op.numbers(1) or [], op.fixed(2) or []
     if "int" in op.dtype():
         return op.like([maximum(0, ceil_div(limit - start if delta > 0 else start - limit, abs(delta)))])
     # Runtimes subtract in the tensor's precision or in double, and divide in either.

@@ -72,6 +72,9 @@ def _at(op: Operator) -> list[Type]:
 
 
 def _insert(op: Operator) -> list[Type]:
+    known = op.type()
+    if known.length is not None and known.parts is None and known.shape:  # only its total is known
+        return [known._replace(shape=(known.shape[0] + elements(op.shape(1)),), length=known.length + 1)]
     parts, length = _parts(op)
     position = _position(op, 2, length, length, extra=1)
     if isinstance(position, int):
