@@ -29,7 +29,8 @@ TEXTS = [
                          else_branch = g () => (float[3] q) { q = Neg(x) }> }> }""",
     """(float[1,3,8] x, float[8,24] w, float[24] b) => (float[1,3,8] y, z) {
         a = com.microsoft.Attention <num_heads=2> (x, w, b)  y = custom.Odd(a)  z = custom.Twice <axis=1> (y) }
-        <domain: "custom", opset_import: ["" : 18]> Twice <axis> (v) => (u) { u = Concat <axis: int = @axis> (v, v) }""",
+        <domain: "custom", opset_import: ["" : 18]>
+        Twice <axis> (v) => (u) { u = Concat <axis: int = @axis> (v, v) }""",
 ]
 NUMBERS = [0, 1, -1, 2, 3, -2, 7, 16, 64, 2**31 - 1, 2**40, 2**63 - 1, -(2**63)]
 WORDS = re.findall(r"\w+", " ".join(TEXTS))

@@ -63,6 +63,7 @@ def test_a_missing_file_and_a_folder_are_refused(tmp_path):
         ("y = Flatten <axis=0.5> (x)", "'axis' is not of the type INT"),
         ("y = Add(x)", "does not take 1 inputs"),
         ("a = Concat <axis=0> (x, x)  y = Add(a, x)", "4 and 2 do not broadcast"),
+        ("y = Gelu(x)", "Gelu is newer than the model's opset 18"),
         ("y = Cast <to=8> (x)", "'y' holds strings"),
     ],
 )

@@ -168,3 +168,29 @@ def test_no_window_gives_less_than_a_real_run():
         assert size >= real.nbytes if "SAME" in line else size == real.nbytes, (feeds["x"].shape, line)
         compared += 1
     assert compared > 300
+
+
+@pytest.mark.parametrize(
+    ("inputs", "line"),
+    [
+        ("float[1,3] a, float[4,3] b", 'Einsum <equation="ij,ij->ij"> (a, b)'),
+        ("float[1,2,3] a, float[4,3,5] b", 'Einsum <equation="bij, bjk -> bki"> (a, b)'),
+        ("float[1,2,3] a, float[4,3,5] b", 'Einsum <equation="...kj,...ji"> (a, b)'),
+        ("float[2,6,7,2] a", 'Einsum <equation="i...i->...i"> (a)'),
+        ("float[1,3] a, float[4,3] b", "PRelu(a, b)"),
+        ("float[2,3] a, int64[0] b", "ReduceSum <noop_with_empty_axes=1> (a, b)"),
+        ("double[2,3] a", 'ai.onnx.ml.Normalizer <norm="L1"> (a)'),
+        ("double[2,3] a", "ai.onnx.ml.Scaler <offset=[1.0], scale=[1.0]> (a)"),
+        ("float[2,3] a", "ai.onnx.ml.Imputer <imputed_value_floats=[0.0], replaced_value_float=1.0> (a)"),
+        ("float[3,1] a", "ai.onnx.ml.LinearRegressor <coefficients=[1.0,1.0], intercepts=[0.0,0.0], targets=2> (a)"),
+        ("float[2] a", "ai.onnx.ml.LinearRegressor <coefficients=[1.0,1.0], intercepts=[0.0]> (a)"),
+        ("float[3,2] a", "ai.onnx.ml.SVMRegressor <coefficients=[1.0,1.0],rho=[0.0],kernel_params=[0.0,0.0,0.0]> (a)"),
+    ],
+)
+def test_where_onnx_infers_too_little_the_size_is_that_of_a_real_run(inputs, line):
+    proto = model(f"({inputs}) => (y) {{ y = {line} }}")
+    proto.opset_import.add(domain="ai.onnx.ml", version=1)
+    graph = hmsched.load(proto)
+    feeds = {name: np.ones(graph.tensors[name].shape, graph.tensors[name].dtype) for name in graph.inputs}
+    real = run_onnx(proto, feeds)["y"]
+    assert (graph.tensors["y"].shape, graph.tensors["y"].dtype) == (real.shape, real.dtype.name)

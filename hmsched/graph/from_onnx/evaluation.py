@@ -82,7 +82,8 @@ class Evaluator:
         except Exception as error:  # NumPy and the reference kernels raise anything on a damaged model
             value.obstacle = f"it depends on {value.name!r}, which cannot be evaluated ({str(error)[:100]})"
         if value.array is None and not value.constant:
-            value.array = np.array([between(*_span(dtype)) for _ in range(prod(shape))], object).reshape(shape)
+            anything = np.array([between(*_span(dtype)) for _ in range(prod(shape))], object)
+            value.array = _as_type(anything.reshape(shape), dtype)
         elif not value.obstacle:
             value.obstacle = next((operand.obstacle for operand in operands if operand.obstacle), "")
 

@@ -1,5 +1,6 @@
 """One operator's output types: by our rule if it has one, else by ONNX's own inference."""
 
+import re
 from collections.abc import Callable, Mapping
 from math import inf
 
@@ -8,13 +9,21 @@ import onnx
 from onnx import helper, numpy_helper, shape_inference
 
 from hmsched.errors import Error
-from hmsched.graph.from_onnx import contrib, layout, rules, scaling, selections, sequences
+from hmsched.graph.from_onnx import classical, contrib, layout, rules, scaling, selections, sequences
 from hmsched.graph.from_onnx.facts import Operator, Type, Uncertain, dtype_code, dtype_name
 from hmsched.graph.from_onnx.forms import Form, schema_of
 from hmsched.graph.from_onnx.parsing import domain_of
 from hmsched.graph.ranges import Dim, between, high, is_fixed
 
-RULES = {**rules.RULES, **layout.RULES, **scaling.RULES, **selections.RULES, **sequences.RULES, **contrib.RULES}
+RULES = {
+    **rules.RULES,
+    **layout.RULES,
+    **scaling.RULES,
+    **selections.RULES,
+    **sequences.RULES,
+    **classical.RULES,
+    **contrib.RULES,
+}
 
 # The inputs whose values set a shape, for the operators that ONNX infers. It guesses when it is not given them.
 _SETTINGS = {
@@ -57,8 +66,7 @@ class Inference:
             return [Type("", None)] * len(op.entry.outputs)
 
     def _by_onnx(self, op: Operator) -> list[Type]:
-        if schema_of(op.entry.proto.op_type, domain_of(op.entry.proto), op.version) is None:
-            raise Undescribed(f"{op.kind} is not an operator that hmsched knows")
+        _schema(op)  # an unknown operator needs none of its inputs' axes
         settings = self._settings(op)
         shapes = [op.shape(index) for index in range(len(op.inputs)) if op.has(index)]
         ranged: list[Dim] = list(dict.fromkeys(dim for shape in shapes for dim in shape if not isinstance(dim, int)))
@@ -85,19 +93,17 @@ class Inference:
         spell: Callable[[Dim], int | str] | None,
         ranged: list[Dim],
     ) -> list[Type]:
-        node = op.entry.proto
-        schema = schema_of(node.op_type, domain_of(node), op.version)
-        if schema is None:
-            raise Undescribed(f"{op.kind} is not an operator that hmsched knows")
+        node, schema = op.entry.proto, _schema(op)
         if node.domain == "ai.onnx":
             node = onnx.NodeProto(op_type=node.op_type, input=node.input, output=node.output, attribute=node.attribute)
         types = {value.name: _proto(value.type, spell) for value in op.inputs if value and value.type}
         if not schema.has_type_and_shape_inference_function:
             # Early versions of an operator lack the inference of the later ones, whose shapes are the same.
             later = (schema_of(node.op_type, node.domain, version) for version in range(op.version, op.version + 16))
-            schema = next((s for s in later if s and s.has_type_and_shape_inference_function), None)
-            if schema is None:
+            able = [found for found in later if found and found.has_type_and_shape_inference_function]
+            if not able:
                 raise Undescribed(f"ONNX does not define the shapes that {op.kind} makes")
+            schema = able[0]
             kept = [attribute for attribute in node.attribute if attribute.name in schema.attributes]
             node = onnx.NodeProto(
                 op_type=node.op_type, domain=node.domain, input=node.input, output=node.output, attribute=kept
@@ -105,8 +111,17 @@ class Inference:
         try:
             found = shape_inference.infer_node_outputs(schema, node, types, settings, opset_imports=self._imports)
         except _ONNX_ERRORS as error:
-            raise Error(str(error).strip().removeprefix("[ShapeInferenceError] ").splitlines()[0][:300]) from None
+            raise Error(re.sub(r"\[\w+Error\] ", "", str(error)).strip().partition("\n")[0][:300]) from None
         return [_type(found.get(name), ranged) for name in op.entry.outputs]
+
+
+def _schema(op: Operator) -> onnx.defs.OpSchema:
+    node = op.entry.proto
+    if schema := schema_of(node.op_type, domain_of(node), op.version):
+        return schema
+    if schema_of(node.op_type, domain_of(node), onnx.defs.onnx_opset_version()):
+        raise Undescribed(f"{op.kind} is newer than the model's opset {op.version}")
+    raise Undescribed(f"{op.kind} is not an operator that hmsched knows")
 
 
 def _capped(named: Type, corner: Type) -> Type:

@@ -133,16 +133,35 @@ def _layer_normalization(op: Operator) -> list[Type]:
     return [op.type(), statistics, statistics]
 
 
+def _einsum(op: Operator) -> list[Type]:
+    """A letter's dim of 1 broadcasts, which ONNX's own inference misses."""
+    equation = "".join(op.attributes["equation"].split()).replace("...", ".")
+    terms, arrow, result = equation.partition("->")
+    axes: dict[str, Shape] = {}  # one for a letter, and any number for the ellipsis
+    for index, term in zip(range(len(op.inputs)), terms.split(","), strict=True):
+        shape, spare = op.shape(index), len(op.shape(index)) - len(term.replace(".", ""))
+        if spare < 0 or term.count(".") > 1 or (spare and "." not in term):
+            raise Error(f"its equation does not fit the rank of input {index}")
+        for letter in term:
+            width = spare if letter == "." else 1
+            axes[letter], shape = broadcast(axes.get(letter, ()), shape[:width]), shape[width:]
+    if not arrow:
+        result = "." + "".join(sorted(letter for letter in axes if letter != "." and terms.count(letter) == 1))
+    axes.setdefault(".", ())
+    return op.like([dim for letter in result for dim in axes[letter]])
+
+
+def _prelu(op: Operator) -> list[Type]:
+    """ONNX Runtime also broadcasts the input to the slope. Before opset 7 the slope was by channel."""
+    return op.like(broadcast(op.shape(), op.shape(1)) if op.version >= 7 else op.shape())
+
+
 def _max_unpool(op: Operator) -> list[Type]:
     if op.has(2):
         return op.like(sized(op.dims(2)))
     data = op.shape()
     windows = window.transposed_windows(op.attributes, [1] * len(data[2:]), op.attributes["kernel_shape"])
     return op.like(sized([*data[:2], *(axis.transposed_size(n) for axis, n in zip(windows, data[2:], strict=True))]))
-
-
-def _zip_map(op: Operator) -> list[Type]:
-    raise Error("it makes dictionaries, which have no fixed size\nExport the model with the option zipmap=False.")
 
 
 def _same(op: Operator) -> list[Type]:
@@ -161,10 +180,11 @@ RULES: dict[str, Rule] = {
     "ConvInteger": lambda op: op.like(convolved(op, op.shape(), op.shape(1)), "int32"),
     "QLinearConv": lambda op: op.like(convolved(op, op.shape(), op.shape(3)), op.dtype(7)),
     "ConvTranspose": _conv_transpose,
+    "Einsum": _einsum,
+    "PRelu": _prelu,
     "MaxUnpool": _max_unpool,
     "MatMul": lambda op: op.like(matrix_product(op.shape(), op.shape(1))),
     "Dropout": _dropout,
     "BatchNormalization": _batch_normalization,
     "LayerNormalization": _layer_normalization,
-    "ai.onnx.ml.ZipMap": _zip_map,
 }
