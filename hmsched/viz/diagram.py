@@ -1,0 +1,160 @@
+"""The boxes and arrows that both Graphviz views are made of."""
+
+from collections.abc import Iterable, Iterator
+
+from hmsched.planner import PlacedTensor, Plan
+from hmsched.units import format_size
+from hmsched.viz import style
+from hmsched.viz.dot_text import Markup, label, padded, statement, styled
+from hmsched.viz.focus import folds, hierarchy_of
+from hmsched.viz.style import as_typed, counted, kernel_of, numbered, shape_of
+
+Ends = tuple[str, str]
+_MOST_LISTED = 12  # tensors in a tooltip
+_MOST_TERMINALS = 3  # more inputs or outputs than this share one box, unless a shown step uses them
+
+
+class Diagram:
+    """A plan with the steps in `shown` as boxes of their own, and the others folded into runs."""
+
+    def __init__(self, plan: Plan, shown: range, near: int, name_length: int = 44) -> None:
+        self.plan, self.shown, self.cells = plan, shown, hierarchy_of(plan).cells
+        self._peak = plan.peak_step
+        self._folds = folds(plan, shown, near)
+        self._name_length = name_length if self._folds else 1000
+        self._cell_of = {step: number for number, cell in enumerate(self.cells) for step in cell.steps}
+        self.rows = list(dict.fromkeys(map(self.node_of, range(len(plan.steps)))))
+        self._terminals: dict[str, list[PlacedTensor]] = {}
+        self.flows: dict[Ends, dict[str, PlacedTensor]] = {}
+        self._at_peak: dict[Ends, dict[str, PlacedTensor]] = {}
+        for ends, tensor, read_at in self._reads():
+            if ends[0] != ends[1]:
+                self.flows.setdefault(ends, {})[tensor.name] = tensor
+                if tensor.first <= self._peak <= read_at and tensor.offset is not None:
+                    self._at_peak.setdefault(ends, {})[tensor.name] = tensor
+
+    def node_of(self, step: int) -> str:
+        return next((f"fold{fold.start}" for fold in self._folds if step in fold), f"step{step}")
+
+    def open_cells(self) -> dict[int, tuple[tuple[int, ...], ...]]:
+        """The sequences of each cell that has a step on show."""
+        return {number: self.cells[number].sequences for number in sorted({self._cell_of[s] for s in self.shown})}
+
+    @property
+    def outputs(self) -> list[str]:
+        return [node for node in self._terminals if node.startswith("output")]
+
+    def first_in(self, cell: int) -> str:
+        """The earliest box inside an open cell."""
+        folded = [fold.start for fold in self._folds if self._cells_of(fold) == {cell}]
+        return self.node_of(min([*folded, *(step for step in self.cells[cell].steps if step in self.shown)]))
+
+    def folds_in(self, cell: int) -> list[str]:
+        return [self._fold_node(fold) for fold in self._folds if self._cells_of(fold) == {cell}]
+
+    def loose_nodes(self) -> list[str]:
+        """What lies in no open cell: inputs, outputs and folded cells."""
+        inner = [{number} for number in self.open_cells()]
+        folded = [self._fold_node(fold) for fold in self._folds if self._cells_of(fold) not in inner]
+        return [*(self._terminal_node(*terminal) for terminal in self._terminals.items()), *folded]
+
+    def step_node(self, number: int, brief: bool = False) -> str:
+        step, is_peak = self.plan.steps[number], number == self._peak
+        ink, faint = ("white", "white") if is_peak else (None, style.GREY)
+        live = f"{'peak' if is_peak else 'live'} {format_size(step.live_bytes)}"
+        heading = f"{number}: {as_typed(step.op, 40)}" + ("" if brief and not is_peak else f" · {live}")
+        text = label(
+            styled(heading, ink, bold=is_peak),
+            styled(as_typed(step.name, self._name_length), faint, 8),
+            styled(kernel_of(step), ink or style.BLUE, 8),
+        )
+        fill = style.VERMILION if is_peak else None
+        tooltip = f"{as_typed(step.name)}\n{step.live_bytes:,} bytes live"
+        return statement(f"step{number}", label=text, tooltip=tooltip, fillcolor=fill, color=fill)
+
+    def edge(self, ends: Ends, labelled: bool, **look: object) -> str:
+        if ends in self._at_peak:
+            look |= {"color": style.VERMILION, "penwidth": 1.8}
+        text = self._edge_label(ends) if labelled else None
+        tooltip = _listed(self.flows[ends].values())
+        return statement(" -> ".join(ends), label=text, tooltip=tooltip, **look)
+
+    def _edge_label(self, ends: Ends) -> Markup:
+        """Each tensor's shape and size, or their total where a fold makes them many."""
+        tensors = list(self.flows[ends].values())
+        ink = style.VERMILION if ends in self._at_peak else None
+        if len(tensors) > 2 and self._folds:
+            live = self._at_peak.get(ends, {}).values()
+            part = f"{_total(live)} at the peak" if 0 < len(live) < len(tensors) else ""
+            return padded(styled(_total(tensors), None if part else ink), styled(part, ink))
+        lines = []
+        for tensor in tensors:
+            maker = self.plan.steps[tensor.first].name if tensor.first >= 0 else tensor.name
+            # A page has room only for the names that matter, and that do not repeat their maker's.
+            if not self._folds or (ink and not (maker and (maker in tensor.name or tensor.name in maker))):
+                lines.append(styled(as_typed(tensor.name, self._name_length), style.GREY))
+            lines.append(styled(f"{shape_of(tensor)}, {format_size(tensor.bytes)}", ink))
+        return padded(*lines)
+
+    def _reads(self) -> Iterator[tuple[Ends, PlacedTensor, int]]:
+        """Each use of a tensor, and when. It also names the boxes that inputs come from and outputs go to."""
+        plan, end = self.plan, len(self.plan.steps)
+        readers: dict[str, list[int]] = {}
+        for number, step in enumerate(plan.steps):
+            for name in step.inputs:
+                readers.setdefault(name, []).append(number)
+        outputs = set(plan.outputs)
+        for index, tensor in enumerate(plan.tensors):
+            reads, maker = readers.get(tensor.name, []), self.node_of(tensor.first)
+            if tensor.first < 0:
+                alone = len(plan.inputs) <= _MOST_TERMINALS or any(step in self.shown for step in reads)
+                maker = self._terminal("input", tensor, index, alone)
+            for number in reads:
+                yield (maker, self.node_of(number)), tensor, number
+            if tensor.name in outputs:
+                alone = len(outputs) <= _MOST_TERMINALS or tensor.first in self.shown
+                yield (maker, self._terminal("output", tensor, index, alone)), tensor, end
+            elif not reads and tensor.first in self.shown:
+                yield (maker, self._terminal("unread", tensor, index, alone=True)), tensor, tensor.first
+
+    def _terminal(self, role: str, tensor: PlacedTensor, index: int, alone: bool) -> str:
+        node = f"{role}_{index if alone or not self._folds else 'rest'}"
+        self._terminals.setdefault(node, []).append(tensor)
+        return node
+
+    def _terminal_node(self, node: str, tensors: list[PlacedTensor]) -> str:
+        role, tensor = node.partition("_")[0], tensors[0]
+        outside = ", outside the arena" * all(each.offset is None for each in tensors)
+        if len(tensors) == 1:
+            heading, detail = as_typed(tensor.name, self._name_length), f"{role}, {format_size(tensor.bytes)}"
+        else:
+            heading, detail = counted(len(tensors), role), format_size(sum(each.bytes for each in tensors))
+        text = label(styled(heading), styled(detail + outside, style.GREY, 8))
+        is_live = any(each.first <= self._peak <= each.last and each.offset is not None for each in tensors)
+        ink, fill = (style.VERMILION, style.PALE_ORANGE) if is_live else (style.BLUE, style.PALE_BLUE)
+        return statement(node, label=text, tooltip=_listed(tensors), style="filled", color=ink, fillcolor=fill)
+
+    def _cells_of(self, fold: range) -> set[int]:
+        return {self._cell_of[step] for step in fold}
+
+    def _fold_node(self, fold: range) -> str:
+        cells, steps = self._cells_of(fold), numbered("step", fold[0], fold[-1])
+        is_whole = sum(len(self.cells[cell].steps) for cell in cells) == len(fold)
+        heading = numbered("cell", min(cells), max(cells)) if is_whole else steps
+        peak = f"peak {format_size(max(self.plan.steps[step].live_bytes for step in fold))}"
+        ink, fill = (style.VERMILION, style.PALE_ORANGE) if self._peak in fold else (None, style.MIST)
+        text = label(styled(f"{heading} · {peak}", ink), styled(steps if is_whole else "", style.GREY, 8))
+        look = {"shape": "box3d", "style": "filled", "margin": "0.12,0.07", "color": ink, "fillcolor": fill}
+        return statement(f"fold{fold.start}", label=text, tooltip=f"--around {fold[len(fold) // 2]} opens it", **look)
+
+
+def _total(tensors: Iterable[PlacedTensor]) -> str:
+    """Their count and size, with shared bytes counted once."""
+    sizes = [(tensor.buffer, tensor.bytes) for tensor in tensors]
+    return f"{counted(len(sizes), 'tensor')}, {format_size(sum(dict(sizes).values()))}"
+
+
+def _listed(tensors: Iterable[PlacedTensor]) -> str:
+    lines = [f"{as_typed(t.name)}  {shape_of(t)} {t.dtype}, {t.bytes:,} bytes" for t in tensors]
+    rest = len(lines) - _MOST_LISTED
+    return "\n".join(lines[:_MOST_LISTED] + [f"and {rest:,} more"] * (rest > 0))

@@ -1,0 +1,50 @@
+"""The colours and wording that the pictures share."""
+
+from hmsched.planner import PlacedTensor, Plan, Step
+from hmsched.units import format_shape, format_size
+from hmsched.viz.terminal import printable
+
+# Okabe and Ito's hues and tints of them, which stay apart under every common colour blindness.
+BLUE, SKY, PALE_BLUE = "#0072b2", "#a3d3f0", "#e8f2f9"
+VERMILION, ORANGE, PALE_ORANGE = "#c44e00", "#f2b441", "#fdebd3"
+GREEN, PURPLE = "#009e73", "#b5568c"
+INK, GREY, SILVER, MIST = "#1c2128", "#5c6570", "#c5cad1", "#f5f6f8"
+
+
+def as_typed(name: str, most: int = 1000) -> str:
+    """A name with its line breaks, other control characters spelled out, and no more than its last `most` letters."""
+    name = name if len(name) <= most else "…" + name[1 - most :]
+    return "\n".join("".join(c if c in _JOINERS else printable(c) for c in line) for line in name.split("\n"))
+
+
+_JOINERS = "\u00a0\u200c\u200d\u3000"  # not printable to Python, but part of ordinary writing
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def numbered(noun: str, first: int, last: int) -> str:
+    """`step 3`, or `steps 3–7`."""
+    return f"{noun} {first}" if first == last else f"{noun}s {first}–{last}"
+
+
+def shape_of(tensor: PlacedTensor) -> str:
+    return "≤" * tensor.bounded + format_shape(tensor.shape)
+
+
+def kernel_of(step: Step) -> str:
+    """What a step runs and needs besides its tensors; empty for a plain one."""
+    scratch = step.scratch and f"{'bodies' if step.bodies else 'scratch'} {format_size(step.scratch.bytes)}"
+    fused = step.fused and f"{counted(len(step.fused), 'tensor')} fused"
+    return ", ".join(as_typed(part) for part in (step.kernel, scratch, fused) if part)
+
+
+def peak_caption(plan: Plan) -> str:
+    """The peak's size and place, in one phrase."""
+    number, size = plan.peak_step, format_size(plan.peak_bytes)
+    if number < 0:
+        return f"Peak {size}, before the first step"
+    step = plan.steps[number]
+    kernel = f" ({kernel_of(step)})" if kernel_of(step) else ""
+    return f"Peak {size} at step {number}, {as_typed(step.op, 30)}{kernel} {as_typed(step.name, 60)}".rstrip()
