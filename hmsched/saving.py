@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hmsched.errors import Error
+from hmsched.export.c_header import DEFAULT_PREFIX, to_c_header
 from hmsched.files import check_destination, write_file
 from hmsched.planner import Plan
 
@@ -26,18 +27,18 @@ _MODELS: dict[str, Callable[[Plan, Path], None]] = {
     ".onnx": _lazy("export.onnx_model", "write_onnx"),
     ".tflite": _lazy("export.tflite", "write_tflite"),
 }
-SUFFIXES = (*_MODELS, *_TEXTS)
+SUFFIXES = (*_MODELS, *_TEXTS, ".h")
 
 
-def check_output(path: Path, model: Path | None) -> None:
+def check_output(path: Path, *inputs: Path | None) -> None:
     """Refuse a destination before any time is spent on planning."""
     if path.suffix.lower() not in SUFFIXES:
         hint = "; `hmsched draw` makes pictures" if path.suffix.lower() in (".svg", ".png", ".pdf") else ""
         raise Error(f"{path}: cannot tell what to write; end the name with one of {', '.join(SUFFIXES)}{hint}")
-    check_destination(path, model)
+    check_destination(path, *inputs)
 
 
-def save(plan: Plan, path: str | os.PathLike[str]) -> None:
+def save(plan: Plan, path: str | os.PathLike[str], *, c_prefix: str = DEFAULT_PREFIX) -> None:
     """Write the plan, or the model in its order, by the suffix of `path`. The file appears whole or not at all."""
     if not isinstance(plan, Plan) or not isinstance(path, str | os.PathLike):
         raise Error("save takes a Plan and then a path")
@@ -47,4 +48,4 @@ def save(plan: Plan, path: str | os.PathLike[str]) -> None:
     if suffix in _MODELS:
         _MODELS[suffix](plan, path)
     else:
-        write_file(path, _TEXTS[suffix](plan))
+        write_file(path, to_c_header(plan, c_prefix) if suffix == ".h" else _TEXTS[suffix](plan))

@@ -45,6 +45,18 @@ def tightened(
     return layout
 
 
+def fitted(buffers: Sequence[Buffer], alignment: int, capacity: int, clock: Clock) -> Layout | None:
+    """Any layout within `capacity`, if one is found quickly."""
+    layout = quick(buffers, alignment, capacity)
+    if layout.size <= capacity:
+        return layout
+    if len(buffers) > _MOST_BUFFERS or capacity > _LARGEST_ARENA or most_live(buffers, alignment) > capacity:
+        return None
+    solver = Solver(buffers, alignment)
+    attempts = (solver.fit(capacity, heuristic, 2000 + 4 * len(buffers), clock) for heuristic in HEURISTICS)
+    return next((layout_of(buffers, offsets, alignment) for offsets in attempts if offsets), None)
+
+
 def best(buffers: Sequence[Buffer], alignment: int, clock: Clock, budget: int | None = None) -> Layout:
     """The smallest layout that is found in the time."""
     bound = most_live(buffers, alignment)

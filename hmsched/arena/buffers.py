@@ -46,7 +46,7 @@ def most_live(buffers: Sequence[Buffer], alignment: int = 1) -> int:
 
 
 def compressed(buffers: Sequence[Buffer]) -> list[tuple[tuple[int, int], ...]]:
-    """Each buffer's spans on the shortest time axis that keeps all overlaps: time moves on only at a birth after a death."""
+    """Each buffer's spans on the shortest time axis with the same overlaps: it moves on at a birth after a death."""
     spans = [buffer.spans for buffer in buffers]
     births, deaths = {first for own in spans for first, _ in own}, {last for own in spans for _, last in own}
     moment_of, moment, has_died = {}, 0, False

@@ -10,9 +10,12 @@ import click
 from hmsched.arena.greedy import ALLOCATORS
 from hmsched.cli.progress import progress_bar
 from hmsched.errors import Error
+from hmsched.export.c_header import DEFAULT_PREFIX, check_prefix
 from hmsched.memory import IO_MODES, REUSE
 from hmsched.planner.options import SCHEDULERS
+from hmsched.saving import SUFFIXES
 from hmsched.targets import TARGETS
+from hmsched.targets.arm import ALGORITHM_NAMES
 from hmsched.units import parse_size
 
 Command = Callable[..., Any]
@@ -115,5 +118,28 @@ planning_options = _all(
         type=click.Choice(list(TARGETS)),
         help="The kernels that will run the plan.  [default: by the model's format]",
     ),
+    click.option("--conv", type=click.Choice(ALGORITHM_NAMES), help="For arm-cpu: use this wherever it applies."),
+    click.option("--max-constants", type=SIZE, help="For arm-cpu: bound the constants, which Winograd enlarges."),
+    click.option("--fuse", is_flag=True, help="Count fused kernels as one step."),
     packing_options,
+)
+
+output_options = _all(
+    click.option(
+        "-o",
+        "--output",
+        "outputs",
+        type=PATH,
+        metavar="FILE",
+        multiple=True,
+        help=f"Write a file, by its suffix: {' '.join(SUFFIXES)}. Repeatable.",
+    ),
+    click.option(
+        "--c-prefix",
+        default=DEFAULT_PREFIX,
+        metavar="NAME",
+        show_default=True,
+        callback=lambda ctx, param, value: check_prefix(value),
+        help="What the names in a .h file start with.",
+    ),
 )

@@ -14,15 +14,8 @@ from hmsched.files import check_destination, replacing, write_file
 from hmsched.graph import Source
 from hmsched.graph.from_onnx.parsing import all_graphs, all_nodes, parse_model, subgraphs
 from hmsched.graph.from_onnx.stored import external_path
-from hmsched.graph.from_onnx.structure import Entry, sorted_entries
+from hmsched.graph.from_onnx.structure import ANY_OUTER_NAME, Entry, sorted_entries
 from hmsched.planner import Plan, Step
-
-
-class _Anything:
-    """The outer scope of a body whose names were checked when the model was read."""
-
-    def __contains__(self, name: object) -> bool:
-        return True
 
 
 def write_onnx(plan: Plan, path: Path) -> None:
@@ -91,7 +84,7 @@ def _bring(weights: Path, location: str, model: Path) -> str:
 
 def _reorder(graph: onnx.GraphProto, steps: Sequence[Step]) -> None:
     """Constants are computed just before their first use, but a Shape at once, so that it keeps no tensor alive."""
-    entries = {entry.position: entry for entry in sorted_entries(graph, _Anything())}
+    entries = {entry.position: entry for entry in sorted_entries(graph, ANY_OUTER_NAME)}
     maker = {name: entry for entry in entries.values() for name in entry.outputs if name}
     planned = [part.position for step in steps if step.node for part in step.node.parts or (step.node,)]
     is_step = set(planned)

@@ -90,6 +90,8 @@ class Graph:
     state: Mapping[str, str] = field(default_factory=FrozenDict)  # output -> input pairs that the file records
     notes: tuple[str, ...] = ()
     source: Source | None = None
+    max_shapes: Mapping[str, str] = field(default_factory=FrozenDict)  # the bounds that it was loaded with
+    fused_tensors: Mapping[str, Tensor] = field(default_factory=FrozenDict)  # those inside fused nodes
 
     def __repr__(self) -> str:
         return f"<Graph {self.name!r}: {len(self.nodes)} nodes, {len(self.tensors)} tensors>"
@@ -118,8 +120,8 @@ class Graph:
         )
 
     def tensor(self, name: str) -> Tensor:
-        """A run-time tensor or a constant."""
-        return self.tensors.get(name) or self.constants[name]
+        """A run-time tensor, fused or not, or a constant."""
+        return self.tensors.get(name) or self.fused_tensors.get(name) or self.constants[name]
 
     def to_networkx(self) -> "networkx.DiGraph[int]":
         """The nodes by index, joined where one must precede another; an edge lists its `tensors` and `bytes`."""

@@ -36,7 +36,7 @@ class Sharing:
         return fitting
 
     def read_late(self, node: Node) -> set[str]:
-        """The inputs that the kernel may still need after it has begun to write; no alias of them may be overwritten."""
+        """The inputs that the kernel may need after it has begun to write; no alias of them may be overwritten."""
         parts = node.parts or (node,)
         late: set[str] = set()
         for part in reversed(parts):

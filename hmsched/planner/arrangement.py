@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import itemgetter
 
 from hmsched.arena import best, greedy
@@ -51,11 +51,11 @@ class Arranger:
 
     def arrange(self, model: MemoryModel, clock: Clock) -> Arrangement:
         cells, rounded = Cells(model), model.rounded(self.alignment)
-        stored = self._pack(Timeline(model, file_order(model)))
+        stored = self.pack(Timeline(model, file_order(model)))
         order = reverse_post_order(model)
         plain = {
             "file": stored,
-            "rpo": stored if order == stored.timeline.order else self._pack(Timeline(model, order)),
+            "rpo": stored if order == stored.timeline.order else self.pack(Timeline(model, order)),
         }
         if self.scheduler in plain:
             packed = plain[self.scheduler]
@@ -89,13 +89,13 @@ class Arranger:
             if found.peak < start.peak:
                 tighter = Timeline(model, found.order)
                 beaten = min(packed.tflite.size for packed in plain) < start.peak
-                if beaten or tighter.peak <= timeline.peak * (1 + self.peak_tolerance):
+                if beaten or tighter.peak - timeline.peak <= max(1, timeline.peak) * self.peak_tolerance:
                     timelines.insert(0, tighter)
         known = {id(packed.timeline): packed for packed in plain}
-        candidates = [known.pop(id(timeline), None) or self._pack(timeline) for timeline in timelines]
+        candidates = [known.pop(id(timeline), None) or self.pack(timeline) for timeline in timelines]
         return [*candidates, *known.values()], peak_bound, arena_bound
 
-    def _pack(self, timeline: Timeline, pick: Callable[[Sequence[int]], int] = itemgetter(0)) -> Packed:
+    def pack(self, timeline: Timeline, pick: Callable[[Sequence[int]], int] = itemgetter(0)) -> Packed:
         model, shared = timeline.model, shared_bytes(timeline, pick)
         places = [place for place, step in enumerate(timeline.order) if model.uses[step].scratch_bytes]
         buffers = [Buffer(model.storages[own.storages[0]].bytes, own.first, own.last, own.idle) for own in shared]
@@ -106,35 +106,32 @@ class Arranger:
     def _place(self, candidates: list[Packed], bound: int, clock: Clock) -> Packed:
         first = candidates[0]
         if allocator := greedy.ALLOCATORS[self.allocator]:
-            return _with(first, allocator(first.buffers, self.alignment))
+            return replace(first, layout=allocator(first.buffers, self.alignment))
         reachable = most_live(first.buffers, self.alignment)
-        winner = self._tighten(_with(first, best.quick(first.buffers, self.alignment, reachable, first.tflite)), clock)
-        for other in self._alternatives(candidates, lambda: winner.layout.size > max(bound, reachable), clock):
+        winner = self.tighten(
+            replace(first, layout=best.quick(first.buffers, self.alignment, reachable, first.tflite)), clock
+        )
+        others = self._alternatives(candidates, clock)
+        while winner.layout.size > max(bound, reachable) and (other := next(others, None)):
             if (least := most_live(other.buffers, self.alignment)) < winner.layout.size:
-                other = self._tighten(
-                    _with(other, best.quick(other.buffers, self.alignment, least, other.tflite)), clock
-                )
-                winner = min(winner, other, key=lambda packed: packed.layout.size)
-        return self._tighten(winner, clock, best.FULL_EFFORT[1:3])
+                other = replace(other, layout=best.quick(other.buffers, self.alignment, least, other.tflite))
+                winner = min(winner, self.tighten(other, clock), key=lambda packed: packed.layout.size)
+        return self.tighten(winner, clock, best.FULL_EFFORT[1:3])
 
-    def _tighten(self, packed: Packed, clock: Clock, effort: Sequence[int] = best.QUICK_EFFORT) -> Packed:
+    def tighten(self, packed: Packed, clock: Clock, effort: Sequence[int] = best.QUICK_EFFORT) -> Packed:
         goals = [most_live(packed.buffers, self.alignment)]
-        return _with(packed, best.tightened(packed.buffers, self.alignment, packed.layout, goals, effort, clock))
+        return replace(
+            packed, layout=best.tightened(packed.buffers, self.alignment, packed.layout, goals, effort, clock)
+        )
 
-    def _alternatives(self, candidates: list[Packed], worthwhile: Callable[[], bool], clock: Clock) -> Iterator[Packed]:
+    def _alternatives(self, candidates: list[Packed], clock: Clock) -> Iterator[Packed]:
         """Other orders, and other choices of the input to overwrite, for when the first does not pack to its peak."""
-        for other in candidates[1:]:
-            if worthwhile():
-                yield other
+        yield from candidates[1:]
         timeline = candidates[0].timeline
         for seed in range(_OTHER_ORDERS if len(timeline.order) <= _SHUFFLED_STEPS else 0):
-            if not worthwhile() or clock.expired():
+            if clock.expired():
                 return
             rng = random.Random(seed)
             if self.scheduler == "hierarchical" and seed % 4:
                 timeline = shuffled_within(timeline, rng)
-            yield self._pack(timeline, rng.choice)
-
-
-def _with(packed: Packed, layout: Layout) -> Packed:
-    return Packed(packed.timeline, packed.shared, packed.scratch_places, packed.buffers, packed.tflite, layout)
+            yield self.pack(timeline, rng.choice)

@@ -1,14 +1,20 @@
 """From a graph to its steps and placed tensors, bodies included."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from math import inf
 
 from hmsched.clock import Clock
 from hmsched.graph import Graph, Node
-from hmsched.memory import Sharing, build_model, tensor_lifetimes
+from hmsched.memory import MemoryModel, Sharing, build_model, tensor_lifetimes
 from hmsched.memory.storage import BODY
 from hmsched.planner.arrangement import Arrangement, Arranger
+from hmsched.planner.options import Options
 from hmsched.planner.result import Body, PlacedTensor, Scratch, Step
+from hmsched.targets.target import Kernel, Target
+
+_PEAK_TOLERANCE = 0.001
 
 
 @dataclass(frozen=True)
@@ -17,7 +23,8 @@ class Assembly:
 
     graph: Graph
     arrangement: Arrangement
-    bodies: Mapping[int, list["Assembly"]]  # by node
+    kernels: Sequence[Kernel]  # by node, as are the bodies
+    bodies: Mapping[int, list["Assembly"]]
 
     @property
     def arena_bytes(self) -> int:
@@ -25,9 +32,7 @@ class Assembly:
 
     @property
     def slack(self) -> int:
-        """How much smaller a step's scratch might be, had its bodies been planned perfectly."""
-        gaps = (body.arena_bytes - body.arena_bound for bodies in self.bodies.values() for body in bodies)
-        return max(gaps, default=0)
+        return slack_of(self.bodies)
 
     @property
     def arena_bound(self) -> int:
@@ -44,7 +49,10 @@ class Assembly:
             node, own = self.graph.nodes[index], scratch.get(place)
             bodies = tuple(body.as_body(own.offset if own else base) for body in self.bodies.get(index, ()))
             fused = tuple(name for part in node.parts for name in part.outputs if name not in node.outputs)
-            steps.append(Step(node.name, node.op, node.reads, node.outputs, live, own, None, fused, bodies, node))
+            kernel, _, tile = self.kernels[index]
+            steps.append(
+                Step(node.name, node.op, node.reads, node.outputs, live, own, kernel, tile, fused, bodies, node)
+            )
         return tuple(steps)
 
     def tensors(self, base: int = 0) -> tuple[PlacedTensor, ...]:
@@ -67,31 +75,41 @@ class Assembly:
         return Body(self.graph.name, self.graph.inputs, self.graph.outputs, self.steps(base), self.tensors(base))
 
 
-def assemble(
-    graph: Graph,
-    arranger: Arranger,
-    sharing: Sharing,
-    kernel_scratch: Callable[[Graph, Node], int],
-    clock: Clock,
-    io: str,
-    state: Mapping[str, str] | None = None,
-) -> Assembly:
-    """Arrange a graph, after its bodies."""
-    scratch, bodies = scratch_and_bodies(graph, arranger, sharing, kernel_scratch, clock)
-    return Assembly(graph, arranger.arrange(build_model(graph, sharing, io, state, scratch), clock), bodies)
+@dataclass(frozen=True)
+class Assembler:
+    """A runtime's rules, and the choices that arrange a graph under them."""
+
+    arranger: Arranger
+    sharing: Sharing
+    kernel_of: Callable[[Graph, Node], Kernel]
+
+    @classmethod
+    def of(cls, options: Options, target: Target) -> "Assembler":
+        tolerance = inf if target.rounds_sizes else _PEAK_TOLERANCE
+        arranger = Arranger(options.scheduler, options.allocator, options.align or target.alignment, tolerance)
+        return cls(arranger, target.sharing_under(options.reuse), partial(target.kernel, algorithm=options.conv))
+
+    def assemble(self, graph: Graph, clock: Clock, io: str, state: Mapping[str, str] | None = None) -> Assembly:
+        model, kernels, bodies = self.prepare(graph, clock, io, state)
+        return Assembly(graph, self.arranger.arrange(model, clock), kernels, bodies)
+
+    def prepare(
+        self, graph: Graph, clock: Clock, io: str, state: Mapping[str, str] | None
+    ) -> tuple[MemoryModel, list[Kernel], dict[int, list[Assembly]]]:
+        """The memory model, in which a node's scratch is its kernel's or the arena of the largest of its bodies."""
+        inner = replace(self, arranger=replace(self.arranger, peak_tolerance=inf))  # only a body's arena counts
+        bodies = {
+            index: [inner.assemble(body, clock.share(0.5), BODY) for body in node.bodies]
+            for index, node in enumerate(graph.nodes)
+            if node.bodies
+        }
+        kernels = [self.kernel_of(graph, node) for node in graph.nodes]
+        scratch = [kernel.scratch_bytes for kernel in kernels]
+        for index, own in bodies.items():
+            scratch[index] = max(scratch[index], *(body.arena_bytes for body in own))
+        return build_model(graph, self.sharing, io, state, scratch), kernels, bodies
 
 
-def scratch_and_bodies(
-    graph: Graph, arranger: Arranger, sharing: Sharing, kernel_scratch: Callable[[Graph, Node], int], clock: Clock
-) -> tuple[list[int], dict[int, list[Assembly]]]:
-    """Each node's scratch: its kernel's, or the arena of the largest of its bodies."""
-    inner = replace(arranger, peak_tolerance=1e9)  # only a body's arena counts
-    bodies = {
-        index: [assemble(body, inner, sharing, kernel_scratch, clock.share(0.5), BODY) for body in node.bodies]
-        for index, node in enumerate(graph.nodes)
-        if node.bodies
-    }
-    scratch = [kernel_scratch(graph, node) for node in graph.nodes]
-    for index, own in bodies.items():
-        scratch[index] = max(scratch[index], *(body.arena_bytes for body in own))
-    return scratch, bodies
+def slack_of(bodies: Mapping[int, list[Assembly]]) -> int:
+    """How much smaller a step's scratch might be, had its bodies been planned perfectly."""
+    return max((body.arena_bytes - body.arena_bound for own in bodies.values() for body in own), default=0)

@@ -23,18 +23,20 @@ def checked(plan: Plan, sharing: Sharing) -> Plan:
     return plan
 
 
-def faults(plan: Plan, sharing: Sharing) -> Iterator[str]:
-    """What is wrong with a plan for its graph. Only the first fault can be relied on."""
+def faults(plan: Plan, sharing: Sharing, figures: bool = True) -> Iterator[str]:
+    """What makes a plan unsafe, and then what is wrong in its `figures`. Only the first can be relied on."""
     assert plan.graph is not None
     kept = set(plan.inputs) - set(plan.state.values()) if plan.io != "shared" else set()
     whole = Body("", plan.inputs, plan.outputs, plan.steps, plan.tensors)
     play = _Play(plan.graph, whole, sharing, (0, plan.arena_bytes), plan.alignment, kept, plan.io == "external")
     yield from play.faults()
-    if play.peak != plan.peak_bytes:
-        yield f"the peak is {play.peak}, and the plan says {plan.peak_bytes}"
     for output, source in plan.state.items():
         if play.span(output) != play.span(source):
             yield f"the state {output!r} does not lie on {source!r}"
+    if not figures:
+        return
+    if play.live_bytes[1:] != [step.live_bytes for step in plan.steps] or max(play.live_bytes) != plan.peak_bytes:
+        yield f"the steps need other bytes than the plan says, with a peak of {max(play.live_bytes)}"
     if (
         not plan.peak_lower_bound
         <= min(plan.peak_bytes, plan.arena_lower_bound)
@@ -59,7 +61,8 @@ class _Play:
         self.outside = set(graph.captured) | ({*graph.inputs, *graph.outputs} if external else set())
         self.holders: dict[Span, set[str]] = {}
         self.spans: list[Span] = []
-        self.live = self.peak = 0
+        self.live = 0
+        self.live_bytes: list[int] = []  # before the first step, and during each
 
     def span(self, name: str) -> Span:
         tensor = self.placed.get(name)
@@ -75,7 +78,7 @@ class _Play:
             for other in self._holders_of(self.span(name)):
                 yield f"the inputs {name!r} and {other!r} overlap"
             self._hold(name, self.span(name))
-        self.peak = self.live
+        self.live_bytes.append(self.live)
         for name in graph.inputs:
             if name not in self.last_use:
                 self._release(name, self.span(name))
@@ -114,9 +117,7 @@ class _Play:
                 if not (name and self.last_use.get(other) == number and self._may_overwrite(node, name, other)):
                     yield f"step {number}, {step.name!r}, writes {name or 'scratch'!r} over {other!r}, which is needed"
             self._hold(name, span)
-        if self.live != step.live_bytes:
-            yield f"step {number}, {step.name!r}, has {self.live} bytes live, and the plan says {step.live_bytes}"
-        self.peak = max(self.peak, self.live)
+        self.live_bytes.append(self.live)
         if len(step.bodies) != len(node.bodies):
             yield f"step {number}, {step.name!r}, has no plan for a body"
         for graph, body in zip(node.bodies, step.bodies, strict=False):

@@ -76,7 +76,9 @@ def _typed(kind: Any, value: Any, where: str) -> Any:
     if get_origin(kind) is Mapping and isinstance(value, dict):
         return FrozenDict((key, _typed(get_args(kind)[1], item, where)) for key, item in value.items())
     if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
-        for required in (f.name for f in fields(kind) if f.default is MISSING and f.name not in value):
+        for required in (
+            f.name for f in fields(kind) if f.default is f.default_factory is MISSING and f.name not in value
+        ):
             raise Error(f"{where} lacks its {required!r}; plan the model again")
         names = (name for name, _ in _stored_fields(kind) if name in value)
         return kind(**{name: _typed(_hints(kind)[name], value[name], f"the plan's {name!r}") for name in names})

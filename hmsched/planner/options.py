@@ -11,6 +11,7 @@ from hmsched.errors import Error, choose
 from hmsched.graph import Graph, ModelSource, load
 from hmsched.memory import IO_MODES, REUSE
 from hmsched.targets import DEFAULT_TARGETS, TARGETS, Target
+from hmsched.targets.arm import ALGORITHM_NAMES, ARM_CPU
 from hmsched.units import parse_size, whole
 
 SCHEDULERS = ("hierarchical", "rpo", "file")
@@ -30,6 +31,9 @@ class Options:
     io: str = "shared"
     state: Mapping[str, str] | None = None
     target: str | None = None
+    conv: str | None = None
+    max_constants: int | None = None
+    fuse: bool = False
     align: int | None = None
     time_limit: float = 10.0
     budget: int | None = None
@@ -44,8 +48,13 @@ class Options:
             choose(TARGETS, self.target, "target")
         if self.align is not None:
             object.__setattr__(self, "align", whole(self.align, "the alignment", 1))
-        if self.budget is not None:
-            object.__setattr__(self, "budget", parse_size(self.budget))
+        if self.conv is not None:
+            choose(dict.fromkeys(ALGORITHM_NAMES), self.conv, "convolution algorithm")
+        for size in ("budget", "max_constants"):
+            if getattr(self, size) is not None:
+                object.__setattr__(self, size, parse_size(getattr(self, size)))
+        if (self.conv or self.max_constants is not None) and self.target != ARM_CPU.name:
+            raise Error(f"--conv and --max-constants choose among Arm's kernels; add --target {ARM_CPU.name}")
         if not isinstance(self.time_limit, Real) or not self.time_limit >= 0:
             raise Error(f"the time limit must be 0 or more seconds, not {self.time_limit!r}")
         if self.state is not None and not isinstance(self.state, Mapping):
@@ -69,4 +78,15 @@ class Options:
         if form not in target.formats:
             others = ", ".join(name for name, other in TARGETS.items() if form in other.formats)
             raise Error(f"the target {target.name} does not run .{form} models; choose one of {others}")
+        if target.rounds_sizes and (self.align or 0) % target.alignment:
+            raise Error(f"{target.name} aligns to {target.alignment} bytes itself; give --align a multiple of that")
+        if self.fuse and not target.can_fuse:
+            raise Error(f"{target.name} runs the file's operators as they are; leave --fuse out")
         return target
+
+    def refuse_choices(self, reason: str) -> None:
+        """Where no plan is to be made, an option that would shape one must not be ignored in silence."""
+        harmless = ("dims", "input_shapes", "max_shapes", "time_limit", "budget", "progress")
+        for field in fields(self):
+            if field.name not in harmless and (getattr(self, field.name) or None) != (field.default or None):
+                raise Error(f"{reason}, so --{field.name.replace('_', '-')} cannot change it; leave that out")

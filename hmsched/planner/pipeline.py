@@ -1,21 +1,22 @@
 """Model in, checked plan out."""
 
+from functools import partial
 from typing import Any
 
 from hmsched.clock import Clock
-from hmsched.errors import Error, about
+from hmsched.errors import about
 from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph, ModelSource
-from hmsched.planner.arrangement import Arranger
-from hmsched.planner.assembly import Assembly, assemble
+from hmsched.planner.assembly import Assembler, Assembly
 from hmsched.planner.checker import checked
+from hmsched.planner.fusing import assemble_fused
 from hmsched.planner.options import Options
 from hmsched.planner.result import Plan
 from hmsched.sched import describe_hierarchy
 from hmsched.targets import Target
+from hmsched.targets.arm import ARM_CPU
+from hmsched.targets.fusion import FUSION_NOTE
 from hmsched.targets.tflm import TFLM_TARGETS
-
-_PEAK_TOLERANCE = 0.001
 
 
 def plan(model: ModelSource, **options: Any) -> Plan:
@@ -27,27 +28,25 @@ def plan(model: ModelSource, **options: Any) -> Plan:
 def plan_graph(graph: Graph, options: Options) -> Plan:
     """The same for a graph that is already loaded."""
     with about(graph.name):
-        target = options.target_for(graph)
-        alignment = options.align or target.alignment
-        if target.rounds_sizes and alignment % target.alignment:
-            raise Error(f"{target.name} aligns to {target.alignment} bytes itself; give --align a multiple of that")
-        clock = Clock(options.time_limit, options.progress)
-        arranger = Arranger(
-            options.scheduler, options.allocator, alignment, 1e9 if target.rounds_sizes else _PEAK_TOLERANCE
-        )
-        sharing, state = target.sharing_under(options.reuse), {**graph.state, **(options.state or {})}
-        assembly = assemble(graph, arranger, sharing, target.scratch_bytes, clock, options.io, state)
-        result = _record(assembly, options, target, alignment, state, clock)
-        if target in TFLM_TARGETS:
+        target, clock = options.target_for(graph), Clock(options.time_limit, options.progress)
+        assembler, state = Assembler.of(options, target), {**graph.state, **(options.state or {})}
+        assemble = partial(assembler.assemble, io=options.io, state=state)
+        assembly = assemble_fused(graph, assemble, clock) if options.fuse else assemble(graph, clock)
+        record = partial(_record, options=options, target=target, state=state, clock=clock)
+        if target is ARM_CPU:
+            from hmsched.planner.convolutions import with_fast_convolutions
+
+            result = with_fast_convolutions(assembly, assembler.arranger, options, clock, record)
+        elif target in TFLM_TARGETS:
             from hmsched.planner.tflm import beside_interpreter
 
-            result = beside_interpreter(result, options)
-        return checked(result, sharing)
+            result = beside_interpreter(record(assembly), options)
+        else:
+            result = record(assembly)
+        return checked(result, assembler.sharing)
 
 
-def _record(
-    assembly: Assembly, options: Options, target: Target, alignment: int, state: dict[str, str], clock: Clock
-) -> Plan:
+def _record(assembly: Assembly, options: Options, target: Target, state: dict[str, str], clock: Clock) -> Plan:
     graph, arrangement = assembly.graph, assembly.arrangement
     timeline = arrangement.packed.timeline
     step_numbers = sorted(range(len(timeline.order)), key=timeline.order.__getitem__)
@@ -59,8 +58,9 @@ def _record(
         reuse=options.reuse,
         io=options.io,
         target=target.name,
-        alignment=alignment,
+        alignment=options.align or target.alignment,
         dims=graph.dims,
+        max_shapes=graph.max_shapes,
         peak_bytes=timeline.peak,
         peak_lower_bound=max(0, arrangement.peak_bound - assembly.slack),
         arena_bytes=assembly.arena_bytes,
@@ -76,7 +76,7 @@ def _record(
         baselines=FrozenDict(arrangement.baselines),
         tflite_arena_bytes=arrangement.packed.tflite.size,
         budget_bytes=options.budget,
-        notes=(*graph.notes, *target.notes),
+        notes=(*graph.notes, *target.notes, *([FUSION_NOTE] if options.fuse else [])),
         steps=assembly.steps(),
         tensors=assembly.tensors(),
         graph=graph,

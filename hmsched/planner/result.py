@@ -57,6 +57,7 @@ class Step:
     live_bytes: int
     scratch: Scratch | None = field(default=None, metadata=OPTIONAL)
     kernel: str | None = field(default=None, metadata=OPTIONAL)
+    tile: tuple[int, ...] = field(default=(), metadata=OPTIONAL)  # spatial pack's VH, VW and VC
     fused: tuple[str, ...] = field(default=(), metadata=OPTIONAL)  # computed inside it, never in the arena
     bodies: tuple[Body, ...] = field(default=(), metadata=OPTIONAL)
     node: Node | None = field(default=None, compare=False, repr=False, metadata=NOT_STORED)
@@ -84,6 +85,7 @@ class Plan:
     target: str
     alignment: int
     dims: Mapping[str, int]
+    max_shapes: Mapping[str, str] = field(default_factory=FrozenDict)
     peak_bytes: int
     peak_lower_bound: int
     arena_bytes: int
@@ -99,6 +101,8 @@ class Plan:
     baselines: Mapping[str, Baseline]
     tflite_arena_bytes: int = 0  # this order under TFLite's allocator
     budget_bytes: int | None = field(default=None, metadata=OPTIONAL)
+    estimated_work: int | None = field(default=None, metadata=OPTIONAL)  # of the convolutions, under arm-cpu
+    direct_work: int | None = field(default=None, metadata=OPTIONAL)  # the same, were they all direct
     notes: tuple[str, ...] = ()
     steps: tuple[Step, ...]
     tensors: tuple[PlacedTensor, ...]

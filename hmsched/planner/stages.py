@@ -1,4 +1,4 @@
-"""The planner's stages, for callers who want one of them alone. An order is a sequence of indices into `graph.nodes`."""
+"""The planner's stages, for callers who want one alone. An order is a sequence of indices into `graph.nodes`."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,8 @@ from hmsched import sched
 from hmsched.clock import Clock
 from hmsched.errors import Error
 from hmsched.graph import Graph
-from hmsched.memory import Lifetime, MemoryModel, Timeline, build_model, tensor_lifetimes
-from hmsched.planner.arrangement import Arranger
-from hmsched.planner.assembly import scratch_and_bodies
+from hmsched.memory import Lifetime, MemoryModel, Timeline, tensor_lifetimes
+from hmsched.planner.assembly import Assembler, slack_of
 from hmsched.planner.options import Options
 from hmsched.sched import Schedule
 from hmsched.sched.hierarchical import quick_bound
@@ -52,11 +51,8 @@ def _model(graph: Graph, options: Options, clock: Clock) -> tuple[MemoryModel, i
     """The memory model, and how far its bodies' scratch may be above the least possible."""
     if not isinstance(graph, Graph):
         raise Error(f"this stage takes a Graph, not {type(graph).__name__}; make one with hmsched.load")
-    target = options.target_for(graph)
-    sharing, arranger = target.sharing_under(options.reuse), Arranger("hierarchical", "best", target.alignment, 0)
-    scratch, bodies = scratch_and_bodies(graph, arranger, sharing, target.scratch_bytes, clock)
-    slack = max((body.arena_bytes - body.arena_bound for own in bodies.values() for body in own), default=0)
-    return build_model(graph, sharing, options.io, graph.state, scratch), slack
+    model, _, bodies = Assembler.of(options, options.target_for(graph)).prepare(graph, clock, options.io, graph.state)
+    return model, slack_of(bodies)
 
 
 def _timeline(graph: Graph, order: Sequence[int], options: Options) -> Timeline:

@@ -1,4 +1,4 @@
-"""Is there an order of a stretch that stays within a limit? A beam search that is exact when the beam is wide enough."""
+"""Is there an order of a stretch that stays within a limit? A beam search, exact when the beam is wide enough."""
 
 from typing import NamedTuple
 

@@ -2,9 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from hmsched.graph import Graph, Node
 from hmsched.memory import REUSE, Sharing
+
+
+class Kernel(NamedTuple):
+    """How one node runs. It has a name only where the target has several ways."""
+
+    name: str | None = None
+    scratch_bytes: int = 0
+    tile: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -17,7 +26,12 @@ class Target:
     scratch_bytes: Callable[[Graph, Node], int] = lambda graph, node: 0
     formats: tuple[str, ...] = ("onnx",)  # of the model files that it runs
     rounds_sizes: bool = False  # the runtime rounds every size up itself, so the raw peak is of no interest
+    can_fuse: bool = False
     notes: tuple[str, ...] = ()
+
+    def kernel(self, graph: Graph, node: Node, algorithm: str | None = None) -> Kernel:
+        """The kernel that a node gets; `algorithm` is the user's choice for convolutions, where there is one."""
+        return Kernel(None, self.scratch_bytes(graph, node))
 
     def sharing_under(self, reuse: str) -> Sharing:
         """The target's own rules, or as much of a stricter level as they allow."""
@@ -29,4 +43,4 @@ class Target:
         )
 
 
-GENERIC = Target("generic")
+GENERIC = Target("generic", can_fuse=True)

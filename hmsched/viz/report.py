@@ -1,17 +1,22 @@
 """The text report."""
 
+from collections import Counter
+
 from hmsched.planner import PlacedTensor, Plan
+from hmsched.targets import TARGETS
+from hmsched.targets.fusion import FUSION_NOTE
 from hmsched.units import format_shape, format_size
 from hmsched.viz.terminal import printable, shortened, table
 
 ORDER_NAMES = {"file": "file", "rpo": "reverse post-order", "hierarchical": "hierarchical"}
 _SHOWN_TENSORS = 8
+_SHOWN_KERNELS = 24
 
 
 def report(plan: Plan) -> str:
     """What `hmsched plan` prints: the orders side by side, what is live at the peak, and the verdict."""
     notes = [f"Note: {printable(note)}" for note in (*plan.notes, *_caveats(plan))]
-    sections = [[_heading(plan)], _orders(plan), _peak(plan), notes, verdict(plan)]
+    sections = [[_heading(plan)], _orders(plan), _peak(plan), _kernels(plan), notes, verdict(plan)]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
@@ -59,13 +64,18 @@ def _advice(plan: Plan) -> list[str]:
     if not plan.fits and plan.arena_lower_bound <= (plan.budget_bytes or 0) and plan.timed_out:
         return ["A longer --time-limit may find a plan within the budget."]
     opening = "Order cannot help here" if plan.fits else "Order alone does not meet the budget"
-    return [f"{opening}. What can: {', '.join(_remedies(plan))}."]
+    return [f"{opening}. What can: {'; '.join(_remedies(plan))}."]
 
 
 def _remedies(plan: Plan) -> list[str]:
     remedies = ["--reuse inplace"] if plan.reuse != "inplace" else []
     remedies += ["--io shared"] if plan.io == "kept" else []
     is_float = any(tensor.dtype.startswith("float") for tensor in plan.live_at(plan.peak_step)[:1])
+    if plan.graph and plan.graph.source and plan.graph.source.format == "onnx":
+        budget = "SIZE" if plan.fits else plan.budget_bytes
+        remedies.append(f"`hmsched fit --budget {budget}`, which computes it in pieces")
+        can_fuse = TARGETS[plan.target].can_fuse and FUSION_NOTE not in plan.notes
+        remedies += ["--fuse, if your runtime fuses kernels"] if can_fuse else []
     return [*remedies, *(["quantising"] if is_float else []), "a smaller input"]
 
 
@@ -130,6 +140,24 @@ def _peak(plan: Plan) -> list[str]:
         what = "its bodies" if step.bodies else f"scratch for {step.kernel}" if step.kernel else "scratch"
         rows.append([f"({what})", "", "", format_size(step.scratch.bytes), "", ""])
     return [f"Peak {where}: {plan.peak_bytes:,} bytes", *table(rows, right=(3,), indent="  ")]
+
+
+def _kernels(plan: Plan) -> list[str]:
+    """Each convolution algorithm's share, and then the steps that have scratch."""
+    steps = [(number, step) for number, step in enumerate(plan.steps) if step.kernel]
+    if not steps or not plan.direct_work or plan.estimated_work is None:
+        return []
+    counts = ", ".join(f"{count} {name}" for name, count in Counter(step.kernel for _, step in steps).most_common())
+    share = plan.estimated_work / plan.direct_work
+    lines = [f"Convolutions: {printable(counts)}. Their work is {share:.1%} of all-direct, as estimated from counts."]
+    rows = [
+        [str(number), shortened(step.name), printable(step.kernel or ""), format_size(step.scratch.bytes)]
+        for number, step in steps
+        if step.scratch
+    ]
+    if len(rows) > _SHOWN_KERNELS:
+        rows[_SHOWN_KERNELS:] = [["", f"and {len(rows) - _SHOWN_KERNELS:,} more; --json lists all", "", ""]]
+    return lines + (table([["step", "name", "kernel", "scratch"], *rows], right=(0, 3), indent="  ") if rows else [])
 
 
 def _row(plan: Plan, tensor: PlacedTensor) -> list[str]:

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from hmsched.cli.options import PATH, json_option, model_argument, planning_options
+from hmsched.cli.options import json_option, model_argument, output_options, planning_options
 from hmsched.planner import plan
-from hmsched.saving import SUFFIXES, check_output, save
+from hmsched.saving import check_output, save
 from hmsched.viz.report import report
 
 
@@ -15,21 +15,13 @@ from hmsched.viz.report import report
 @model_argument
 @planning_options
 @json_option
-@click.option(
-    "-o",
-    "--output",
-    "outputs",
-    type=PATH,
-    metavar="FILE",
-    multiple=True,
-    help=f"Write a file, by its suffix: {' '.join(SUFFIXES)}. Repeatable.",
-)
-def command(model: Path, as_json: bool, outputs: tuple[Path, ...], **options: Any) -> int:
+@output_options
+def command(model: Path, as_json: bool, outputs: tuple[Path, ...], c_prefix: str, **options: Any) -> int:
     """Order a model's steps, place its tensors and report the bytes."""
     for path in outputs:
         check_output(path, model)
     result = plan(model, **options)
     for path in outputs:
-        save(result, path)
+        save(result, path, c_prefix=c_prefix)
     click.echo(result.to_json() if as_json else report(result) + "\n", nl=False)
     return 0 if result.fits else 1

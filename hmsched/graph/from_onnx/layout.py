@@ -1,9 +1,10 @@
 """Shape rules for the operators that rearrange, cut, join or repeat tensors."""
 
+from contextlib import suppress
 from math import inf
 
 from hmsched.errors import Error
-from hmsched.graph.from_onnx.facts import Operator, Rule, Type, check_rank, dtype_name
+from hmsched.graph.from_onnx.facts import Operator, Rule, Type, Uncertain, check_rank, dtype_name
 from hmsched.graph.from_onnx.rules import agreed, broadcast, concatenated, sized
 from hmsched.graph.ranges import (
     Dim,
@@ -139,6 +140,9 @@ def _pad(op: Operator) -> list[Type]:
     axes = op.axes(3, len(shape), len(shape))
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         shape[axis] = shape[axis] + before + after
+    if op.has(2) and op.input(2).constant:
+        with suppress(Uncertain):
+            op.numbers(2)  # this keeps the fill in the graph's settings, where fusion looks for it
     return op.like(sized(shape))
 
 

@@ -17,7 +17,7 @@ from hmsched.graph.from_onnx.described import Descriptions
 from hmsched.graph.from_onnx.inputs import bind_inputs
 from hmsched.graph.from_onnx.parsing import opset_versions, parse_model
 from hmsched.graph.from_onnx.walk import Walk
-from hmsched.units import parse_shape, whole
+from hmsched.units import format_shape, parse_shape, whole
 
 STATE_KEY = "hmsched.state"  # in the model's metadata: a JSON object from outputs to the inputs that they become
 
@@ -45,7 +45,12 @@ def read_graph(
     walk = Walk(opsets, Descriptions(model.graph, inputs, dims), Bounds(max_shapes), source.path and source.path.parent)
     with np.errstate(all="ignore"), _collector_paused():
         graph = walk.model(model.graph, source.name, inputs)
-    return replace(graph, dims=FrozenDict(dims), state=_state(model), notes=(*notes, *walk.notes), source=source)
+    bounds = FrozenDict(
+        (name, given if isinstance(given, str) else format_shape(given)) for name, given in max_shapes.items()
+    )
+    return replace(
+        graph, dims=FrozenDict(dims), max_shapes=bounds, state=_state(model), notes=(*notes, *walk.notes), source=source
+    )
 
 
 @contextmanager

@@ -29,6 +29,14 @@ class Entry(NamedTuple):
         return f"{self.proto.op_type} {self.name!r}"
 
 
+class _Anything:
+    def __contains__(self, name: object) -> bool:
+        return True
+
+
+ANY_OUTER_NAME: Container[str] = _Anything()  # for a body whose names were checked when the model was read
+
+
 def stored_names(graph: onnx.GraphProto) -> list[str]:
     return [
         *(tensor.name for tensor in graph.initializer),

@@ -1,0 +1,44 @@
+"""`hmsched verify`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hmsched.cli.options import PATH, json_option, model_argument, output_options, planning_options
+from hmsched.saving import check_output, save
+from hmsched.viz.report import verdict
+from hmsched.viz.terminal import printable
+
+
+@click.command("verify")
+@model_argument
+@click.option("--plan", "stored", type=PATH, metavar="FILE.json", help="Verify this stored plan instead of making one.")
+@click.option("--input-data", type=PATH, metavar="FILE.npz", help="Inputs by name; any that it lacks are seeded.")
+@click.option("--random-weights", is_flag=True, help="Make up the weights that are absent.")
+@planning_options
+@json_option
+@output_options
+def command(
+    model: Path, stored: Path | None, as_json: bool, outputs: tuple[Path, ...], c_prefix: str, **options: Any
+) -> int:
+    """Run a plan inside its arena and compare it with the runtime.
+
+    Files named with -o are written only if it passes.
+    """
+    from hmsched.run.verification import verify
+
+    for path in outputs:
+        check_output(path, model, stored, options["input_data"])
+    result = verify(model, plan=stored, **options)
+    for path in outputs if result else ():
+        save(result.plan, path, c_prefix=c_prefix)
+    outcome = printable(f"{model.name}: {'verified' if result else 'FAILED'}: {result.summary}.")
+    if as_json:
+        click.echo(json.dumps({**result.plan.to_dict(), "verified": result.passed, "verification": result.summary}))
+    if not result:
+        click.echo(outcome, err=True)
+    elif not as_json:
+        click.echo("\n".join([outcome, *verdict(result.plan)[-1 if result.plan.budget_bytes is None else -2 :]]))
+    return 0 if result and result.plan.fits else 1

@@ -1,0 +1,124 @@
+"""A plan as a C header, for C99 and C++."""
+
+import re
+from collections.abc import Iterable
+
+from hmsched.errors import Error
+from hmsched.planner import PlacedTensor, Plan
+
+DEFAULT_PREFIX = "hmsched"
+_NAME_LENGTH = 48
+_STRING_BYTES = 1000  # C promises only 4,095 characters in a literal
+
+_TEMPLATE = """\
+/* A memory plan written by hmsched. Plan the model again instead of editing it. */
+#ifndef {UPPER}_PLAN_H
+#define {UPPER}_PLAN_H
+
+#include <stddef.h>
+
+#define {UPPER}_MODEL {model}
+#define {UPPER}_MODEL_HASH {digest}
+#define {UPPER}_ARENA_BYTES {plan.arena_bytes}
+#define {UPPER}_ARENA_ALIGNMENT {plan.alignment}
+#define {UPPER}_STEP_COUNT {step_count}
+#define {UPPER}_TENSOR_COUNT {tensor_count}
+#define {UPPER}_EXTERNAL ((size_t)-1) /* the offset of a tensor that the caller owns */
+
+{macros}
+
+typedef struct {{
+    const char *name;
+    size_t offset, bytes;
+    long first, last; /* steps, both included */
+}} {lower}_tensor;
+
+typedef struct {{
+    const char *name, *op;
+    long node; /* its place among the nodes of the planned file, or -1 if that is not known */
+    size_t scratch_offset, scratch_bytes;
+}} {lower}_step;
+
+/* The tensors, and then an entry without a name. */
+static inline const {lower}_tensor *{lower}_tensors(void) {{
+    static const {lower}_tensor table[] = {{
+{tensors}        {{NULL, 0, 0, 0, 0}}
+    }};
+    return table;
+}}
+
+/* The steps in the order in which they must run, and then an entry without a name. */
+static inline const {lower}_step *{lower}_steps(void) {{
+    static const {lower}_step table[] = {{
+{steps}        {{NULL, NULL, 0, 0, 0}}
+    }};
+    return table;
+}}
+
+#endif
+"""
+
+
+def check_prefix(prefix: str) -> str:
+    if not isinstance(prefix, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*_?", prefix):
+        raise Error(f"{prefix!r} cannot start a C name; use letters, digits and single underscores, as in kws_model")
+    return prefix.rstrip("_")
+
+
+def to_c_header(plan: Plan, prefix: str = DEFAULT_PREFIX) -> str:
+    """Names appear only in escaped strings and as cleaned identifiers, never in a comment."""
+    prefix = check_prefix(prefix)
+    upper = prefix.upper()
+    named = [(tensor.name, tensor) for tensor in plan.tensors]
+    named += [(f"{path}/{tensor.name}", tensor) for path, body in plan.all_bodies() for tensor in body.tensors]
+
+    def offset(tensor: PlacedTensor) -> str:
+        return f"{upper}_EXTERNAL" if tensor.offset is None else str(tensor.offset)
+
+    macros = (
+        f"#define {upper}_OFFSET_{word} {offset(tensor)}\n#define {upper}_BYTES_{word} {tensor.bytes}"
+        for word, (_, tensor) in zip(_identifiers(name for name, _ in named), named, strict=True)
+    )
+    steps = (
+        (
+            _string(s.name),
+            _string(s.op),
+            s.node.position if s.node else -1,
+            *((s.scratch.offset, s.scratch.bytes) if s.scratch else (0, 0)),
+        )
+        for s in plan.steps
+    )
+    return _TEMPLATE.format(
+        plan=plan,
+        UPPER=upper,
+        lower=prefix,
+        model=_string(plan.model),
+        digest=_string(plan.model_hash),
+        step_count=len(plan.steps),
+        tensor_count=len(named),
+        macros="\n".join(macros),
+        tensors=_rows((_string(name), offset(t), t.bytes, t.first, t.last) for name, t in named),
+        steps=_rows(steps),
+    )
+
+
+def _rows(rows: Iterable[Iterable[object]]) -> str:
+    return "".join(f"        {{{', '.join(map(str, row))}}},\n" for row in rows)
+
+
+def _identifiers(names: Iterable[str]) -> list[str]:
+    """Upper-case words, numbered where they would clash."""
+    taken: dict[str, int] = {}  # each word, and how often it has been asked for
+    for name in names:
+        word = stem = re.sub(r"[^A-Za-z0-9]+", "_", name)[-_NAME_LENGTH:].strip("_").upper() or "TENSOR"
+        while word in taken:
+            taken[stem] += 1
+            word = f"{stem}_{taken[stem]}"
+        taken[word] = 1
+    return list(taken)
+
+
+def _string(text: str) -> str:
+    """Octal escapes end after three digits, unlike hex ones; `?` could start a trigraph, and `*` a comment."""
+    raw = text.encode(errors="backslashreplace")[:_STRING_BYTES]
+    return '"' + "".join(chr(b) if 32 <= b < 127 and chr(b) not in '"\\?*' else f"\\{b:03o}" for b in raw) + '"'

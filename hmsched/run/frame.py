@@ -1,0 +1,111 @@
+"""One graph's steps, ready to run in an arena."""
+
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from hmsched.errors import Error
+from hmsched.graph import Graph
+from hmsched.graph.from_onnx.facts import Array
+from hmsched.graph.from_onnx.parsing import subgraphs
+from hmsched.graph.traits import Trait, having
+from hmsched.planner import Body, Step
+from hmsched.run.constants import Constants
+from hmsched.run.control import FLOWS
+from hmsched.run.convolutions import convolution_kernel
+from hmsched.run.kernels import Kernel, session_kernel
+from hmsched.run.sessions import Value, refusing
+from hmsched.run.slots import Slot, aligned_bytes
+
+_VIEWS = having(Trait.RESHAPE | Trait.IDENTITY)
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What all the frames of one executor share."""
+
+    model: onnx.ModelProto
+    folder: Path | None
+    arena: Array
+    threads: int
+    run_body: Callable[["Frame"], None]
+
+
+class Frame:
+    """The main graph or a body: a slot for each tensor and a kernel for each step."""
+
+    def __init__(
+        self, machine: Machine, graph: Graph, proto: onnx.GraphProto, body: Body, outer: "Frame | None" = None
+    ) -> None:
+        self.machine, self.graph, self.body, self._proto = machine, graph, body, proto
+        self.constants: Constants = Constants(graph, proto, machine.model, machine.folder, outer and outer.constants)
+        self.slots: ChainMap[str, Slot] = outer.slots.new_child() if outer else ChainMap()
+        external: dict[int, Array] = {}
+        for placed in body.tensors:
+            if placed.offset is not None:
+                raw = self._bytes(placed.offset, placed.bytes, repr(placed.name))
+            elif outer:  # a view of a captured tensor
+                maker = graph.nodes[graph.makers[placed.name]]
+                raw = self.slots[maker.inputs[0]].raw
+            else:  # the caller's, so in bytes of its own
+                if placed.buffer not in external:
+                    external[placed.buffer] = aligned_bytes(placed.bytes)
+                raw = external[placed.buffer]
+            tensor = graph.tensors[placed.name]
+            if len(raw) != tensor.bytes:
+                raise Error(f"the plan gives {placed.name!r} {len(raw):,} bytes, and it takes {tensor.bytes:,}")
+            self.slots[placed.name] = Slot(tensor, raw, [tensor.shape])
+        parts = (part for node in graph.nodes for part in node.parts or (node,))
+        self.constants.compute([*(name for part in parts for name in part.inputs), *graph.outputs])
+        self.kernels = [self._kernel(step) for step in body.steps]
+
+    def value(self, name: str) -> Value:
+        return self.constants.value(name) if name in self.graph.constants else self.slots[name].read()
+
+    def call(self, inputs: Sequence[Value]) -> list[Value]:
+        for name, value in zip(self.graph.inputs, inputs, strict=True):
+            slot = self.slots[name]
+            slot.write(value.reshape(slot.tensor.shape) if isinstance(value, np.ndarray) and slot.is_plain else value)
+        self.machine.run_body(self)
+        return [self.value(output.name) for output in self._proto.output]
+
+    def run(self) -> None:
+        for number in range(len(self.kernels)):
+            self.run_step(number)
+
+    def run_step(self, number: int) -> None:
+        if kernel := self.kernels[number]:
+            with refusing(f"step {number}, {self.body.steps[number].name!r}"):
+                kernel()
+
+    def _bytes(self, offset: int, size: int, what: str) -> Array:
+        if not 0 <= offset <= offset + size <= len(self.machine.arena):
+            raise Error(f"the plan puts {what} outside its arena of {len(self.machine.arena):,} bytes")
+        return self.machine.arena[offset : offset + size]
+
+    def _kernel(self, step: Step) -> Kernel | None:
+        node = step.node
+        assert node is not None
+        scratch = self._bytes(step.scratch.offset, step.scratch.bytes, "scratch") if step.scratch else aligned_bytes(0)
+        protos = [self._proto.node[part.position] for part in node.parts or (node,)]
+        if node.kind in FLOWS:
+            inner = dict(subgraphs(protos[0]))
+            frames = [
+                Frame(self.machine, graph, inner[graph.name], body, self)
+                for graph, body in zip(node.bodies, step.bodies, strict=True)
+            ]
+            return partial(FLOWS[node.kind], node, self, frames, [self.slots.get(name) for name in protos[0].output])
+        if node.kind in _VIEWS and not node.parts and (source := self.slots.get(node.inputs[0])):
+            output = self.slots[node.outputs[0]]
+            if source.is_plain and output.is_plain:
+                same_place = source.raw.ctypes.data == output.raw.ctypes.data
+                return None if same_place else partial(np.copyto, output.raw, source.raw)
+        if step.kernel and (kernel := convolution_kernel(self.graph, step, self.value, scratch)):
+            return kernel
+        with refusing(f"{node.op} {node.name!r}"):
+            return session_kernel(self.graph, node, protos, self.slots, self.constants, self.machine.threads)

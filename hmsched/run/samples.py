@@ -1,0 +1,85 @@
+"""Inputs to verify with: the user's, or seeded ones that are valid for the model."""
+
+import os
+import re
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hmsched.errors import Error
+from hmsched.graph import Graph, Node
+from hmsched.graph.from_onnx.facts import Array
+from hmsched.graph.traits import Trait, having
+from hmsched.run.sessions import numpy_type
+
+InputData = str | os.PathLike[str] | Mapping[str, Any]
+
+_PASSES_ON = having(Trait.RESHAPE | Trait.IDENTITY) | {"Cast", "Expand", "Transpose", "Slice", "Concat", "Tile"}
+_EMBEDDING_TABLES = {0: 2, 1: 4, 8: 3}  # EmbedLayerNormalization's inputs of ids, and the table of each
+
+
+def read_input_data(data: InputData | None) -> dict[str, Any]:
+    if data is None or isinstance(data, Mapping):
+        return dict(data or {})
+    try:
+        with Path(data).open("rb") as file:
+            archive = np.load(file, allow_pickle=False)
+            if not isinstance(archive, np.lib.npyio.NpzFile):
+                raise ValueError
+            return {name: archive[name] for name in archive.files}
+    except OSError as error:
+        raise Error(f"{data} cannot be read: {error.strerror or error}") from None
+    except (ValueError, EOFError, zipfile.BadZipFile):
+        raise Error(f"{data} is not an .npz file of arrays; write one with numpy.savez(FILE, NAME=array)") from None
+
+
+def seeded_inputs(graph: Graph) -> dict[str, Array]:
+    rng = np.random.default_rng(0)
+    return {
+        name: np.asarray(_sample(graph, name, rng)).astype(numpy_type(graph.tensors[name].dtype))
+        for name in graph.inputs
+    }
+
+
+def _sample(graph: Graph, name: str, rng: np.random.Generator) -> Any:
+    tensor = graph.tensors[name]
+    if "int" not in tensor.dtype and tensor.dtype != "bool":
+        return rng.uniform(0.1, 1, tensor.shape) if np.prod(tensor.shape) <= 4 else rng.standard_normal(tensor.shape)
+    if limits := [limit for node, operand in _uses(graph, name) if (limit := _index_limit(graph, node, operand))]:
+        return rng.integers(
+            0, min(*limits, 2 ** min(31, tensor.bytes * 8 // max(1, np.prod(tensor.shape))) // 2), tensor.shape
+        )
+    if re.search("mask|len", name, re.IGNORECASE):
+        return np.ones(tensor.shape)
+    if tensor.dtype in ("int8", "uint8"):
+        return rng.integers(-128, 128, tensor.shape) + 128 * (tensor.dtype == "uint8")
+    if tensor.dtype != "bool" and any(node.op == "Loop" for node, _ in _uses(graph, name)):
+        return np.full(tensor.shape, 3)  # enough trips for a state to be carried over
+    return rng.integers(0, 2, tensor.shape) if tensor.shape else 1  # 0 and 1 are valid as nearly anything
+
+
+def _uses(graph: Graph, name: str) -> list[tuple[Node, str]]:
+    """The nodes that get a tensor's values, perhaps rearranged, each with the name that it reads them by."""
+    uses, names, seen = [], [name], {name}
+    for operand in names:
+        for node in (graph.nodes[reader] for reader in graph.readers[operand]):
+            uses += [(part, operand) for part in node.parts or (node,)]
+            if node.kind in _PASSES_ON and node.outputs[0] not in seen:
+                seen.add(node.outputs[0])
+                names.append(node.outputs[0])
+    return uses
+
+
+def _index_limit(graph: Graph, node: Node, operand: str) -> int | None:
+    """How many entries there are in the table that `operand` indexes, if it does."""
+    if operand not in node.inputs:
+        return None
+    position = node.inputs.index(operand)
+    if node.op in ("Gather", "GatherElements", "GatherBlockQuantized") and position == 1:
+        return graph.tensor(node.inputs[0]).shape[node.attributes.get("axis", node.attributes.get("gather_axis", 0))]
+    if node.op == "EmbedLayerNormalization" and position in _EMBEDDING_TABLES:
+        return graph.tensor(node.inputs[_EMBEDDING_TABLES[position]]).shape[0]
+    return None

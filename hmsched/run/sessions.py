@@ -1,0 +1,106 @@
+"""ONNX Runtime, which is optional, and so is imported only here and only when needed."""
+
+import ctypes
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from hmsched.errors import Error
+from hmsched.graph.from_onnx.facts import Array, dtype_code, dtype_name
+
+Value = Array | list[Array] | None  # a tensor, a sequence or an absent optional
+_NEWEST_IR = 13  # later versions of the format add only element types, and ONNX Runtime refuses their number
+
+
+def runtime() -> Any:
+    try:
+        import onnxruntime
+    except ImportError:
+        raise Error(
+            'running a model needs ONNX Runtime; install hmsched with its extra: pip install ".[run]"'
+        ) from None
+    return onnxruntime
+
+
+def session_options() -> Any:
+    """`onnxruntime.SessionOptions` under which it follows a file's order, and frees each tensor when it dies."""
+    options = runtime().SessionOptions()
+    options.graph_optimization_level = runtime().GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.execution_order = runtime().ExecutionOrder.PRIORITY_BASED
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = options.enable_mem_reuse = False
+    return options
+
+
+@contextmanager
+def refusing(what: str) -> Iterator[None]:
+    """ONNX Runtime's exceptions share no base class of their own."""
+    try:
+        yield
+    except (Error, MemoryError):
+        raise
+    except Exception as error:
+        cause = str(error).strip().splitlines()[0].split(" : ")[-1] if str(error).strip() else repr(error)
+        raise Error(f"ONNX Runtime cannot run {what}: {cause[-400:]}") from None
+
+
+def open_session(model: onnx.ModelProto, folder: Path | None, threads: int = 1, fuses: bool = False) -> Any:
+    """A session that runs the nodes as they are, unless it `fuses`. External weights are read from `folder`."""
+    options = runtime().SessionOptions()
+    levels = runtime().GraphOptimizationLevel
+    options.graph_optimization_level = levels.ORT_ENABLE_EXTENDED if fuses else levels.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if fuses:  # without these, x86 leaves int8 unfused, and lets its 16-bit sums saturate
+        options.add_session_config_entry("session.qdqisint8allowed", "0")
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    if folder:
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
+    model.ir_version = min(model.ir_version, _NEWEST_IR)
+    return runtime().InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+
+
+def numpy_type(dtype: str) -> np.dtype[Any]:
+    return onnx.helper.tensor_dtype_to_np_dtype(dtype_code(dtype))
+
+
+def to_bytes(array: Array) -> Array:
+    """An array's bytes as a device holds them: types under a byte are packed."""
+    if array.dtype.isbuiltin == 1:
+        return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    return np.frombuffer(onnx.numpy_helper.from_array(array).raw_data, np.uint8)
+
+
+def from_bytes(raw: Array, shape: tuple[int, ...], dtype: str) -> Array:
+    """The reverse, as a view where NumPy has the type."""
+    if numpy_type(dtype).isbuiltin == 1:
+        return raw.view(numpy_type(dtype)).reshape(shape)
+    return onnx.numpy_helper.to_array(onnx.TensorProto(dims=shape, data_type=dtype_code(dtype), raw_data=raw.tobytes()))
+
+
+def call(session: Any, feeds: Mapping[str, Value]) -> list[Value]:
+    """All the outputs of one run, of whatever type; a plain `run` knows only NumPy's own."""
+    described = [*session.get_inputs(), *session.get_outputs()]
+    if any(not value.type.startswith("tensor") or "string" in value.type for value in described):
+        return list(session.run(None, dict(feeds)))
+    binding, held = session.io_binding(), []
+    for name, array in feeds.items():
+        assert isinstance(array, np.ndarray)
+        held.append(raw := to_bytes(array))
+        binding.bind_input(name, "cpu", 0, dtype_code(array.dtype.name), array.shape, raw.ctypes.data)
+    for output in session.get_outputs():
+        binding.bind_output(output.name)
+    session.run_with_iobinding(binding)
+    return [_copied(value) for value in binding.get_outputs()]
+
+
+def _copied(value: Any) -> Array:
+    size = value.tensor_size_in_bytes()
+    raw = np.empty(size, np.uint8)
+    if size:
+        ctypes.memmove(raw.ctypes.data, value.data_ptr(), size)
+    return from_bytes(raw, tuple(value.shape()), dtype_name(value.element_type()))

@@ -1,0 +1,70 @@
+"""`hmsched.verify`."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from hmsched.errors import Error, about
+from hmsched.graph import ModelSource
+from hmsched.planner import Options, Plan, plan_graph
+from hmsched.planner.checker import faults
+from hmsched.planner.stored import load_plan
+from hmsched.run.samples import InputData, read_input_data
+from hmsched.run.verdict import Verification
+from hmsched.targets import TARGETS
+from hmsched.units import parse_shape
+
+
+def verify(
+    model: ModelSource | Plan,
+    *,
+    plan: Plan | str | os.PathLike[str] | None = None,
+    input_data: InputData | None = None,
+    random_weights: bool = False,
+    **options: Any,
+) -> Verification:
+    """Run a plan inside its arena, and compare every step with a runtime's run of the original model.
+
+    `model` is planned with `options`, unless it is a Plan or a stored `plan` is given. The result is true if it passed.
+    """
+    given, chosen = read_input_data(input_data), Options.of(options)
+    if isinstance(model, Plan) or plan is not None:
+        chosen.refuse_choices("the plan is already made")
+        subject = model if isinstance(model, Plan) else load_plan(plan or "", model)
+        _check_shapes(subject, chosen)
+        subject = subject if chosen.budget is None else replace(subject, budget_bytes=chosen.budget)
+    else:
+        subject = plan_graph(chosen.load(model), chosen)
+    if subject.graph is None or subject.graph.source is None:
+        raise Error("a stored plan holds no model; call verify(model, plan=plan)")
+    fault = next(faults(subject, TARGETS[subject.target].sharing_under(subject.reuse), figures=False), None)
+    with about(subject.model):
+        try:
+            result = _run(subject, given, random_weights)
+        except Error:
+            if not fault:
+                raise
+            result = None
+    if fault and (result is None or result.passed):  # these inputs happened to hide it, or it cannot even start
+        return Verification(subject, fault, passed=False)
+    assert result is not None
+    return result
+
+
+def _run(plan: Plan, given: dict[str, Any], random_weights: bool) -> Verification:
+    if plan.graph and plan.graph.source and plan.graph.source.format == "tflite":
+        from hmsched.run.tflm import verify_tflite
+
+        return verify_tflite(plan, given or None)
+    from hmsched.run.comparison import verify_onnx
+
+    return verify_onnx(plan, given, random_weights)
+
+
+def _check_shapes(plan: Plan, options: Options) -> None:
+    """A stored plan knows its own shapes; flags that repeat them are welcome, and others a mistake."""
+    shapes = {tensor.name: tensor.shape for tensor in plan.tensors}
+    wrong = [name for name, value in (options.dims or {}).items() if plan.dims.get(name) != value]
+    wrong += [name for name, shape in (options.input_shapes or {}).items() if shapes.get(name) != parse_shape(shape)]
+    if wrong:
+        raise Error(f"the plan was made for another size of {wrong[0]!r}; plan the model again")
