@@ -13,7 +13,7 @@ from hmsched.viz.style import as_typed, counted, peak_caption
 
 _FONT = "Arial,Helvetica,sans-serif"
 _SPINE_WEIGHT = 40  # of the edges that are kept straight
-_GRAPH_STEPS, _HIERARCHY_STEPS, _LARGEST_OPEN_CELL = 16, 28, 60
+_GRAPH_STEPS, _HIERARCHY_STEPS, _LARGEST_OPEN_CELL = 13, 24, 60
 _MOST_ROWS = 100  # beyond this, a row for each step takes Graphviz too long
 
 
@@ -40,7 +40,8 @@ def hierarchy_dot(plan: Plan, *, around: Around = None, steps: int | None = None
     if steps is None and len(shown) < len(plan.steps):
         shown = whole_cells(plan, step_at(plan, around), _HIERARCHY_STEPS, _LARGEST_OPEN_CELL) or shown
     diagram = Diagram(plan, shown, near=3, name_length=32)
-    lines, cluster_of = diagram.loose_nodes(), {}
+    lines = diagram.loose_nodes()
+    cluster_of: dict[str, str] = {}
     for number, sequences in diagram.open_cells().items():
         nodes = diagram.folds_in(number)
         for sequence in sequences:
@@ -51,9 +52,9 @@ def hierarchy_dot(plan: Plan, *, around: Around = None, steps: int | None = None
     for ends in diagram.flows:
         source, target = map(cluster_of.get, ends)
         # An edge stops at a sequence's border, since going on would strike through its heading.
-        look = {"weight": _SPINE_WEIGHT} if source == target else {"ltail": source, "lhead": target}
-        lines.append(diagram.edge(ends, len(plan.steps) <= _GRAPH_STEPS, **look))
-    return _digraph(plan, "Each peak is the most that is live at one step.", lines, ranksep=0.3)
+        look = {"weight": _SPINE_WEIGHT} if source == target else {"ltail": source, "lhead": target, "minlen": 2}
+        lines.append(diagram.edge(ends, len(plan.steps) <= _HIERARCHY_STEPS, **look))
+    return _digraph(plan, "Each peak is the most that is live at one step.", lines, ranksep=0.2)
 
 
 def _above(upper: str, lower: str, weight: int) -> str:
@@ -67,7 +68,8 @@ def _cell(diagram: Diagram, number: int, nodes: list[str]) -> list[str]:
     heading = label(styled(text, style.VERMILION if diagram.plan.peak_step in cell.steps else None, bold=True))
     look = {"style": "rounded,filled", "color": style.SILVER, "fillcolor": style.MIST}
     head = [statement("graph", label="", tooltip=text, **look), statement(name, label=heading, shape="plain", style="")]
-    return block(f"subgraph cluster_{name}", [*head, *nodes, _above(name, diagram.first_in(number), 1)])
+    beside = statement(f"{name} -> {diagram.first_in(number)}", style="invis", minlen=0)
+    return block(f"subgraph cluster_{name}", [*head, *nodes, beside])
 
 
 def _sequence_name(sequence: Sequence[int]) -> str:
@@ -89,7 +91,7 @@ def _digraph(plan: Plan, key: str, lines: list[str], ranksep: float) -> str:
         styled(f"{key} Thick orange edges are live at the peak.\n", style.GREY, 9),
     )
     text = {"fontname": _FONT, "fontcolor": style.INK}
-    spacing = {"ranksep": ranksep, "nodesep": 0.2, "pad": 0.15, "nslimit": 20}
+    spacing = {"ranksep": ranksep, "nodesep": 0.2, "pad": 0.15, "newrank": "true"}
     box = {"shape": "box", "style": "rounded,filled", "height": 0.2, "margin": "0.08,0.035"}
     defaults = [
         statement("graph", label=title, labelloc="t", compound="true", tooltip=" ", **spacing, **text),

@@ -6,8 +6,8 @@ from hmsched.viz.terminal import printable
 
 # Okabe and Ito's hues and tints of them, which stay apart under every common colour blindness.
 BLUE, SKY, PALE_BLUE = "#0072b2", "#a3d3f0", "#e8f2f9"
-VERMILION, ORANGE, PALE_ORANGE = "#c44e00", "#f2b441", "#fdebd3"
-GREEN, PURPLE = "#009e73", "#b5568c"
+VERMILION, PALE_ORANGE = "#c44e00", "#fdebd3"
+GREEN, PURPLE, AMBER = "#009e73", "#b5568c", "#e69f00"
 INK, GREY, SILVER, MIST = "#1c2128", "#5c6570", "#c5cad1", "#f5f6f8"
 
 
@@ -25,7 +25,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def numbered(noun: str, first: int, last: int) -> str:
-    """`step 3`, or `steps 3–7`."""
+    """One number or a range, after its noun."""
     return f"{noun} {first}" if first == last else f"{noun}s {first}–{last}"
 
 
@@ -37,7 +37,8 @@ def kernel_of(step: Step) -> str:
     """What a step runs and needs besides its tensors; empty for a plain one."""
     scratch = step.scratch and f"{'bodies' if step.bodies else 'scratch'} {format_size(step.scratch.bytes)}"
     fused = step.fused and f"{counted(len(step.fused), 'tensor')} fused"
-    return ", ".join(as_typed(part) for part in (step.kernel, scratch, fused) if part)
+    kernel = step.kernel and step.kernel + f" {format_shape(step.tile)}" * bool(step.tile)
+    return ", ".join(as_typed(part) for part in (kernel, scratch, fused) if part)
 
 
 def peak_caption(plan: Plan) -> str:

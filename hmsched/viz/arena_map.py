@@ -1,0 +1,60 @@
+"""Each buffer as a box of lifetime by offset, as a matplotlib figure."""
+
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from hmsched.planner import Plan
+from hmsched.viz import chart, style
+from hmsched.viz.arena_boxes import KINDS, LETTERS, box_of, kind_of, label_boxes, write_key
+from hmsched.viz.blocks import Block, blocks_of, live_blocks, skyline
+from hmsched.viz.curves import Curve, headroom
+from hmsched.viz.focus import Around
+from hmsched.viz.style import as_typed, peak_caption
+
+_WASTE = "#e0e2e6"
+
+
+def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None, axes: Axes | None = None) -> Figure:
+    """Where and when each buffer lies in the arena, and what lies there at the peak; on `axes`, if they are given."""
+    shown, everything, peak = chart.shown_steps(plan, around, steps), blocks_of(plan), plan.peak_step
+    blocks = [block for block in everything if block.first < shown.stop and block.last >= shown.start]
+    held = live_blocks(everything, peak)
+    axes = axes or chart.new_axes(4.1 + 0.15 * min(len(held), len(LETTERS) + 1))
+    top = headroom(plan, plan.arena_bytes)
+    unit = chart.frame(axes, shown, top, "Offset")
+    kinds = {kind_of(block, peak) for block in blocks}
+    handles: list[Artist] = [Patch(fc=k.fill, ec=k.border, lw=0.5, label=k.name) for k in KINDS if k in kinds]
+    edges, tops = chart.stairs(skyline(everything, len(plan.steps)), shown, unit)
+    handles.append(axes.fill_between(edges, tops, step="post", color=_WASTE, linewidth=0, label="waste (gaps)"))
+    _draw_boxes(axes, blocks, peak, unit, len(shown))
+    handles.append(chart.level(axes, Curve("bound", "arena", plan.arena_bytes), unit))
+    if plan.budget_bytes is not None:
+        handles.append(chart.level(axes, Curve("budget", "budget", plan.budget_bytes), unit))
+    if peak in shown:
+        handles += axes.plot(peak, top / unit * 0.975, "v", color=style.VERMILION, clip_on=False, label="peak step")
+    chart.headings(axes, f"{as_typed(plan.model, 50)}: an arena of {plan.arena_bytes:,} bytes", peak_caption(plan))
+    chart.legend(axes, handles)
+    write_key(axes, plan, held)
+    label_boxes(axes, plan, blocks, held, unit)
+    return chart.figure_of(axes)
+
+
+def _draw_boxes(axes: Axes, blocks: list[Block], peak: int, unit: int, steps: int) -> None:
+    """A notch at the foot of a shared box marks the step that makes its next tensor."""
+    boxes, kinds = [box_of(block, unit) for block in blocks], [kind_of(block, peak) for block in blocks]
+    # A border must not swallow a narrow box, yet one that is live at the peak must not vanish.
+    widths = [0.4 if b.is_live(peak) else min(0.4, 60 * (b.last + 1 - b.first) / steps) for b in blocks]
+    corners = [box.corners()[[0, 1, 3, 2]] for box in boxes]
+    colors: dict[str, Any] = {"facecolors": [k.fill for k in kinds], "edgecolors": [k.border for k in kinds]}
+    axes.add_collection(PolyCollection(corners, linewidths=widths, **colors), autolim=False)
+    notches = [
+        [(tensor.first, box.y0), (tensor.first, box.y0 + box.height / 12)]
+        for block, box in zip(blocks, boxes, strict=True)
+        for tensor in block.tensors[1:]
+    ]
+    axes.add_collection(LineCollection(notches, colors="white", linewidths=min(0.7, 70 / steps)), autolim=False)

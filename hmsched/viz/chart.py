@@ -1,0 +1,88 @@
+"""The frame that the plots share: a figure that needs no display, steps across and bytes up."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from hmsched.planner import Plan
+from hmsched.units import format_size
+from hmsched.viz import style
+from hmsched.viz.curves import Curve
+from hmsched.viz.focus import Around, window
+from hmsched.viz.lettering import literal
+
+WIDTH_INCHES = 8.0
+_USUAL_STEPS = 60
+# Widths and dashes differ too, so that the lines can be told apart in grey.
+LOOKS: dict[str, dict[str, Any]] = {
+    "plan": {"color": style.BLUE, "linewidth": 1.4, "zorder": 4},
+    "file": {"color": style.AMBER, "linewidth": 1.1, "zorder": 3},
+    "rpo": {"color": style.PURPLE, "linewidth": 0.8, "zorder": 2},
+    "other": {"color": style.GREY, "linewidth": 0.9, "linestyle": "-.", "zorder": 2},
+    "bound": {"color": style.INK, "linewidth": 0.9, "linestyle": ":", "zorder": 5},
+    "budget": {"color": style.VERMILION, "linewidth": 1.2, "linestyle": "--", "zorder": 5},
+}
+
+
+def new_axes(height_inches: float) -> Axes:
+    return Figure(figsize=(WIDTH_INCHES, height_inches), layout="constrained").add_subplot()
+
+
+def figure_of(axes: Axes) -> Figure:
+    figure = axes.figure.figure  # the second step leads out of a subfigure
+    assert isinstance(figure, Figure)
+    return figure
+
+
+def shown_steps(plan: Plan, around: Around, steps: int | None) -> range:
+    """The window, with step -1 for the inputs where it starts at the beginning."""
+    shown = window(plan, around, steps, _USUAL_STEPS)
+    return range(shown.start or -1, shown.stop)
+
+
+def frame(axes: Axes, shown: range, top_bytes: float, quantity: str) -> int:
+    """Set both axes up, and return the bytes in one unit of the upright one."""
+    power = next((power for power in (4, 3, 2, 1) if top_bytes >= 1.1 * 1024**power), 0)
+    margin = len(shown) / 100  # so that a peak at either end stands clear of the frame
+    axes.set(xlim=(shown.start - 0.5 - margin, shown.stop - 0.5 + margin), ylim=(0, top_bytes / 1024**power))
+    axes.set_xlabel("Position in the order (steps)", fontsize=9)
+    axes.set_ylabel(f"{quantity} ({('bytes', 'KiB', 'MiB', 'GiB', 'TiB')[power]})", fontsize=9)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(6, integer=not power, steps=[1, 2, 5, 10]))
+    axes.tick_params(labelsize=8, color=style.GREY)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(style.GREY)
+    return int(1024**power)
+
+
+def stairs(sizes: Sequence[int], shown: range, unit: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The edges and heights of the shown steps, from sizes that start at step -1."""
+    heights = [*sizes[shown.start + 1 : shown.stop + 1], sizes[shown.stop]]
+    return np.arange(shown.start, shown.stop + 1) - 0.5, np.array(heights, float) / unit
+
+
+def level(axes: Axes, curve: Curve, unit: int) -> Artist:
+    """A line across the plot, labelled with its size."""
+    size = "peak " * (curve.kind in ("file", "rpo")) + format_size(curve.bytes)
+    text = f"{curve.name}\n{size}" + ", off the chart" * (curve.bytes / unit > float(axes.get_ylim()[1]))
+    return axes.axhline(curve.bytes / unit, label=text, **LOOKS[curve.kind])
+
+
+def headings(axes: Axes, title: str, subtitle: str) -> None:
+    """Both stand above the plot, where nothing can run into them."""
+    room = 10 + 11 * (subtitle.count("\n") + 1)
+    axes.set_title(title, loc="left", pad=room, fontsize=11, color=style.INK, **literal(title))
+    look: dict[str, Any] = {"fontsize": 8.5, "color": style.VERMILION, "va": "bottom", **literal(subtitle)}
+    axes.annotate(subtitle, (0, 1), (0, 6), xycoords="axes fraction", textcoords="offset points", **look)
+
+
+def legend(axes: Axes, handles: list[Artist]) -> None:
+    """Beside the plot, so that it covers no data."""
+    look: dict[str, Any] = {"frameon": False, "fontsize": 8, "labelspacing": 0.8, "borderpad": 0, "handlelength": 1.8}
+    axes.legend(handles=handles, loc="upper left", bbox_to_anchor=(1.01, 1), **look)

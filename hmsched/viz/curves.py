@@ -1,0 +1,42 @@
+"""What a timeline shows: a curve for each order, and levels to compare them with."""
+
+from dataclasses import dataclass
+
+from hmsched.planner import Plan
+from hmsched.viz.blocks import blocks_of, input_bytes
+from hmsched.viz.report import ORDER_NAMES
+
+_TALLEST_BUDGET = 3  # times the highest peak; a higher one would flatten the curves
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Live bytes from step -1 on. A level has none, only its `bytes`."""
+
+    kind: str  # plan, file, rpo, other, bound or budget
+    name: str
+    bytes: int
+    live_bytes: tuple[int, ...] = ()
+
+
+def curves_of(plan: Plan) -> list[Curve]:
+    """The plan's own curve, then the other orders', the lower bound and the budget."""
+    start = input_bytes(blocks_of(plan))
+    own = (start, *(step.live_bytes for step in plan.steps))
+    curves = [Curve("plan", f"{ORDER_NAMES.get(plan.scheduler, plan.scheduler)} (planned)", plan.peak_bytes, own)]
+    for name, other in plan.baselines.items():
+        if name == "tflm":
+            curves.append(Curve("other", "TFLite Micro's arena", other.arena_bytes))
+        elif name != plan.scheduler:
+            # A stored plan has only the peaks of the other orders.
+            live = (start, *other.live_bytes) if other.live_bytes else ()
+            kind = name if name in ("file", "rpo") else "other"
+            curves.append(Curve(kind, ORDER_NAMES.get(name, name), other.peak_bytes, live))
+    curves.append(Curve("bound", "lower bound", plan.peak_lower_bound))
+    return curves + ([] if plan.budget_bytes is None else [Curve("budget", "budget", plan.budget_bytes)])
+
+
+def headroom(plan: Plan, highest: float) -> float:
+    """The top of a byte axis, which takes in the budget unless that is far above everything else."""
+    budget = plan.budget_bytes or 0
+    return max(highest, budget if budget <= _TALLEST_BUDGET * highest else 0, 1) * 1.06

@@ -1,0 +1,41 @@
+// The plan, and the words for its parts. Step -1 is the moment before the first step, when only the inputs are live.
+const data = JSON.parse(document.getElementById("data").textContent);
+const outputs = new Set(data.outputs);
+const steps = data.steps.map(([name, op, kernel, fused]) => ({ name, op, kernel, fused }));
+const tensors = data.tensors.map(([name, shape, dtype, bytes, offset, first, last, reader], index) => (
+  { name, shape, dtype, bytes, offset, first, last, reader, isOutput: outputs.has(index) }
+));
+const toBlock = ([offset, bytes, first, last, members]) => (
+  { offset, bytes, first, last, tensors: members.map((index) => tensors[index]) }
+);
+const toModule = ([name, steps, held, peak, peakStep, made, inside]) => (
+  { name, steps, held, peak, peakStep, made, inside: inside.map(toModule) }
+);
+const blocks = data.blocks.map(toBlock);
+const modules = data.modules.map(toModule);
+const [planned] = data.curves;
+const budget = data.curves.find((curve) => curve.kind === "budget");
+const lastStep = steps.length - 1;
+
+const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+const liveBytes = (step) => planned.live[step + 1];
+const isLive = (thing, step) => thing.first <= step && step <= thing.last;
+const tensorAt = (block, step) => block.tensors.findLast((tensor) => isLive(tensor, step)) ?? block.tensors[0];
+const blockName = (block, step) => tensorAt(block, step)?.name ?? `(${steps[block.first].kernel})`;
+
+const UNITS = ["bytes", "KiB", "MiB", "GiB", "TiB"];
+const DECIMALS = [1, 2].map((digits) => new Intl.NumberFormat( // rounded as the text report rounds
+  "en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode: "halfEven" },
+));
+const count = new Intl.NumberFormat("en-US").format;
+const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+const powerOf = (bytes) => clamp(Math.floor(Math.log2(bytes || 1) / 10), 0, UNITS.length - 1);
+
+function size(bytes) {
+  const power = powerOf(bytes);
+  return power ? `${DECIMALS[+(power > 1)].format(bytes / 1024 ** power)} ${UNITS[power]}` : `${bytes} B`;
+}
+
+function stepTitle(step) {
+  return step < 0 ? "Before the first step" : `Step ${step}, ${steps[step].op} ${steps[step].name}`;
+}

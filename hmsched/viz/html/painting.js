@@ -1,0 +1,217 @@
+// Draws the two canvases. Both show the steps from view.first to view.last, which is what links them.
+const view = { first: -1, last: lastStep, chosen: data.peakStep, hovered: null, block: null, drag: null };
+const hiddenCurves = new Set();
+const MARGIN = { left: 62, right: 14, top: 10, bottom: 38 };
+const DASHES = { bound: [2, 3], budget: [7, 4], other: [7, 4] };
+const WIDTHS = { plan: 1.6, file: 1.2, budget: 1.6 };
+const TALLEST_BUDGET = 3; // times the highest curve; a higher one would flatten the curves
+
+// A canvas with steps across and bytes up.
+class Plot {
+  constructor(id, quantity) {
+    Object.assign(this, { canvas: byId(id), quantity });
+    this.pen = this.canvas.getContext("2d", { willReadFrequently: true });
+  }
+
+  x(step) { return MARGIN.left + (step - view.first + 0.5) / (view.last - view.first + 1) * this.width; }
+  y(bytes) { return MARGIN.top + (1 - bytes / this.top) * this.height; }
+  bytesAt(y) { return (1 - (y - MARGIN.top) / this.height) * this.top; }
+
+  stepAt(x) {
+    const step = view.first + Math.floor((x - MARGIN.left) / this.width * (view.last - view.first + 1));
+    return clamp(step, view.first, view.last);
+  }
+
+  // Paints the axes, then `content` inside them, and keeps the picture, so that a moving cursor costs only a copy.
+  paint(top, content) {
+    const { canvas, pen } = this;
+    const look = getComputedStyle(canvas);
+    const colors = new Map();
+    this.color = (name) => colors.get(name) ?? colors.set(name, look.getPropertyValue(`--${name}`)).get(name);
+    this.top = top;
+    this.width = Math.max(1, canvas.clientWidth - MARGIN.left - MARGIN.right);
+    this.height = canvas.clientHeight - MARGIN.top - MARGIN.bottom;
+    canvas.width = Math.max(1, canvas.clientWidth * devicePixelRatio);
+    canvas.height = Math.max(1, canvas.clientHeight * devicePixelRatio);
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    pen.font = `12px ${look.fontFamily}`;
+    pen.textBaseline = "middle";
+    this.axes();
+    pen.save();
+    pen.beginPath();
+    pen.rect(MARGIN.left, MARGIN.top, this.width, this.height);
+    pen.clip();
+    content();
+    pen.restore();
+    this.picture = pen.getImageData(0, 0, canvas.width, canvas.height);
+  }
+
+  axes() {
+    const { pen } = this;
+    const power = powerOf(this.top / 1.1);
+    const unit = 1024 ** power;
+    const foot = MARGIN.top + this.height;
+    pen.fillStyle = this.color("faint");
+    pen.textAlign = "right";
+    for (const tick of ticks(0, this.top / unit, 5, power ? 0 : 1)) {
+      this.line(MARGIN.left, this.y(tick * unit), MARGIN.left + this.width, this.y(tick * unit), "rule");
+      pen.fillText(count(tick), MARGIN.left - 6, this.y(tick * unit));
+    }
+    pen.textAlign = "center";
+    for (const tick of ticks(view.first, view.last, this.width / 70, 1)) {
+      this.line(this.x(tick), foot, this.x(tick), foot + 4, "faint");
+      pen.fillText(tick, this.x(tick), foot + 13);
+    }
+    pen.fillText("Position in the order (steps)", MARGIN.left + this.width / 2, foot + 30);
+    pen.save();
+    pen.translate(10, MARGIN.top + this.height / 2);
+    pen.rotate(-Math.PI / 2);
+    pen.fillText(`${this.quantity} (${UNITS[power]})`, 0, 0);
+    pen.restore();
+  }
+
+  line(x0, y0, x1, y1, kind) {
+    const { pen } = this;
+    pen.beginPath();
+    pen.moveTo(x0, y0);
+    pen.lineTo(x1, y1);
+    pen.strokeStyle = this.color(kind);
+    pen.lineWidth = WIDTHS[kind] ?? 1;
+    pen.setLineDash(DASHES[kind] ?? []);
+    pen.stroke();
+    pen.setLineDash([]);
+  }
+
+  level({ bytes, kind }) { this.line(MARGIN.left, this.y(bytes), MARGIN.left + this.width, this.y(bytes), kind); }
+
+  // Steps that share a pixel become one column, from the lowest of them to the highest, so that no peak is lost.
+  columns(sizes) {
+    const stride = Math.ceil((view.last - view.first + 1) / this.width);
+    const columns = [];
+    for (let first = view.first; first <= view.last; first += stride) {
+      const last = Math.min(first + stride - 1, view.last);
+      const own = sizes.slice(first + 1, last + 2);
+      const [low, high] = [Math.min(...own), Math.max(...own)].map((bytes) => this.y(bytes));
+      columns.push({ left: this.x(first - 0.5), right: this.x(last + 0.5), low, high, end: this.y(own.at(-1)) });
+    }
+    return columns;
+  }
+
+  // Upright and level strips, which are many times quicker to fill than one jagged path is to stroke.
+  stairs({ live, kind }) {
+    const width = WIDTHS[kind] ?? 1;
+    let before = this.y(live[view.first + 1]);
+    this.pen.fillStyle = this.color(kind);
+    for (const { left, right, low, high, end } of this.columns(live)) {
+      const top = Math.min(high, before);
+      this.pen.fillRect(left - width / 2, top - width / 2, width, Math.max(low, before) - top + width);
+      this.pen.fillRect(left, end - width / 2, right - left, width);
+      before = end;
+    }
+  }
+
+  area(sizes, kind) {
+    this.pen.fillStyle = this.color(kind);
+    for (const { left, right, high } of this.columns(sizes)) {
+      this.pen.fillRect(left, high, Math.min(right + 1, this.x(view.last + 0.5)) - left, this.y(0) - high);
+    }
+  }
+
+  box({ first, last, offset, bytes }) {
+    const left = this.x(Math.max(first, view.first) - 0.5);
+    const right = this.x(Math.min(last, view.last) + 0.5);
+    return [left, this.y(offset + bytes), Math.max(right - left, 1), bytes / this.top * this.height];
+  }
+
+  // The chosen step, the hovered one and the steps being dragged over.
+  cursors() {
+    const { pen } = this;
+    pen.putImageData(this.picture, 0, 0);
+    const [first, last] = (view.drag ?? [view.hovered, view.hovered]).toSorted((a, b) => a - b);
+    if (isLive(view, view.chosen)) {
+      this.line(this.x(view.chosen), MARGIN.top, this.x(view.chosen), MARGIN.top + this.height, "ink");
+    }
+    if (first === null || !isLive(view, first)) return;
+    pen.globalAlpha = 0.25;
+    pen.fillStyle = this.color("ink");
+    const [left, top, width, height] = this.box({ first, last, offset: 0, bytes: this.top });
+    pen.fillRect(left, top, Math.max(width, 2), height);
+    pen.globalAlpha = 1;
+  }
+}
+
+// Round numbers from `low` to `high`: about `wanted` of them, and at least `finest` apart.
+function ticks(low, high, wanted, finest) {
+  const rough = Math.max((high - low) / Math.max(wanted, 1), finest);
+  const gap = [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(rough))).find((each) => each >= rough);
+  const start = Math.ceil(low / gap);
+  return Array.from({ length: Math.floor(high / gap) - start + 1 }, (_, index) => (start + index) * gap + 0);
+}
+
+const timeline = new Plot("timeline", "Live memory");
+const arena = new Plot("arena", "Offset");
+const highestShown = (sizes) => sizes.slice(view.first + 1, view.last + 2).reduce((a, b) => Math.max(a, b), 1);
+const showsAll = () => view.first === -1 && view.last === lastStep;
+
+function paintTimeline() {
+  const curves = data.curves.filter((curve) => !hiddenCurves.has(curve));
+  const highest = Math.max(...curves.map((curve) => highestShown(curve.live)));
+  const levels = curves.filter((curve) => !curve.live.length && curve.bytes <= TALLEST_BUDGET * highest);
+  timeline.paint(1.06 * Math.max(highest, ...levels.map((curve) => curve.bytes)), () => {
+    const { pen } = timeline;
+    timeline.area(planned.live, "area");
+    pen.fillStyle = timeline.color("scratch");
+    for (const block of blocks.filter((each) => !each.tensors.length && isLive(view, each.first))) {
+      pen.fillRect(...timeline.box({ ...block, offset: liveBytes(block.first) - block.bytes }));
+    }
+    curves.filter((curve) => curve.live.length).reverse().forEach((curve) => timeline.stairs(curve));
+    levels.forEach((curve) => timeline.level(curve));
+    pen.beginPath();
+    pen.arc(timeline.x(data.peakStep), timeline.y(planned.bytes), 4.5, 0, 2 * Math.PI);
+    pen.fillStyle = timeline.color("budget");
+    pen.fill();
+  });
+}
+
+function paintArena() {
+  arena.paint(showsAll() ? data.arenaTop : 1.06 * highestShown(data.skyline), () => {
+    arena.area(data.skyline, "waste");
+    arena.level({ bytes: data.arenaBytes, kind: "bound" });
+    blocks.filter((block) => block.first <= view.last && block.last >= view.first).forEach(paintBlock);
+    if (budget) arena.level(budget);
+  });
+}
+
+function paintBlock(block) {
+  const { pen } = arena;
+  const [left, top, width, height] = arena.box(block);
+  const isShared = block.tensors.length > 1;
+  const kinds = isLive(block, view.chosen) ? ["held", "shared-held"] : ["own", "shared"];
+  pen.fillStyle = arena.color(block.tensors.length ? kinds[+isShared] : "scratch");
+  pen.fillRect(left, top, width, height);
+  if (width < 3 || height < 2) return;
+  pen.strokeStyle = arena.color("border");
+  pen.lineWidth = 0.6;
+  pen.strokeRect(left, top, width, height);
+  if (width < 50 || height < 14) return;
+  const words = [blockName(block, view.chosen), tensorAt(block, view.chosen)?.shape, size(block.bytes)];
+  const fitting = words.find((text) => text && !text.includes("\n") && pen.measureText(text).width < width - 6);
+  pen.fillStyle = isShared ? "#fff" : "#1c2128";
+  pen.fillText(fitting ?? "", left + width / 2, top + height / 2);
+}
+
+function paintCursors() {
+  timeline.cursors();
+  arena.cursors();
+  if (!view.block) return;
+  arena.pen.lineWidth = 2;
+  arena.pen.strokeStyle = arena.color("ink");
+  arena.pen.strokeRect(...arena.box(view.block));
+}
+
+function paint() {
+  paintTimeline();
+  paintArena();
+  paintCursors();
+  byId("range").textContent = showsAll() ? "" : `steps ${view.first} to ${view.last}`;
+}

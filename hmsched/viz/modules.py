@@ -1,0 +1,59 @@
+"""Memory by module, from the paths in the steps' names."""
+
+from dataclasses import dataclass, field
+
+from hmsched.planner import Plan, Step
+from hmsched.viz.blocks import blocks_of, live_blocks
+
+_DEEPEST = 12
+
+
+@dataclass
+class Module:
+    """A module's figures, with those of the modules inside it."""
+
+    name: str
+    steps: int = 0
+    peak_bytes: int = 0  # the most that is live, in the whole model, at one of its steps
+    peak_step: int = -1
+    held_bytes: int = 0  # of its making, at the plan's peak
+    made_bytes: int = 0  # all that its steps write, shared or not
+    children: dict[str, "Module"] = field(default_factory=dict)
+
+
+def module_tree(plan: Plan) -> Module:
+    """The whole model as a tree. A step whose name holds no path goes under its operator."""
+    root, peak = Module(plan.model), plan.peak_step
+    made, held = [0] * (len(plan.steps) + 1), [0] * (len(plan.steps) + 1)  # the last is step -1, the inputs
+    for tensor in plan.tensors:
+        made[tensor.first] += tensor.bytes
+    for block in live_blocks(blocks_of(plan), peak):
+        held[block.tensor_at(peak).first if block.tensors else block.first] += block.bytes
+    for number, step in enumerate(plan.steps):
+        for module in _along(root, _path(step)):
+            module.steps += 1
+            module.held_bytes += held[number]
+            module.made_bytes += made[number]
+            if module.peak_step < 0 or step.live_bytes > module.peak_bytes:
+                module.peak_bytes, module.peak_step = step.live_bytes, number
+    if made[-1]:
+        for module in _along(root, ["(inputs)"]):
+            module.held_bytes += held[-1]
+            module.made_bytes += made[-1]
+    return root
+
+
+def _along(root: Module, path: list[str]) -> list[Module]:
+    modules = [root]
+    for name in path:
+        modules.append(modules[-1].children.setdefault(name, Module(name)))
+    return modules
+
+
+def _path(step: Step) -> list[str]:
+    """`/layer1/conv2/Conv` is in layer1, conv2. TFLite names only tensors, and joins fused ones' names with `;`."""
+    for name, separator in ((step.name, "/"), (next(iter(step.outputs), ""), "/"), (step.name, ".")):
+        parts = [part for part in name.partition(";")[0].split(separator) if part]
+        if len(parts) > 1:
+            return parts[:-1][:_DEEPEST]
+    return [f"({step.op})"]

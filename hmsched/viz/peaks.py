@@ -1,0 +1,64 @@
+"""The highest peaks of a plan, and how far the figure falls as each is removed."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from math import inf
+
+from hmsched.planner import Plan
+from hmsched.viz.blocks import Block, blocks_of, input_bytes, live_blocks
+
+_MOST_EXAMINED = 400  # equal peaks of repeated layers, each of which costs a pass over the blocks
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The steps that reach one height, apart from the slopes of higher peaks."""
+
+    bytes: int
+    steps: tuple[int, ...]
+    largest: Block  # at the first of them
+    next_bytes: int | None  # the plan's peak, in this order, once no step is above the next peak
+    above_next: tuple[tuple[int, int], ...]  # the runs of steps that must shrink for that, besides higher peaks'
+
+
+def next_peaks(plan: Plan, most: int = 8) -> list[Peak]:
+    """The `most` highest. A peak's slope, which falls away while its largest block lives, is no peak of its own."""
+    blocks = blocks_of(plan)
+    live = dict(enumerate(step.live_bytes for step in plan.steps))
+    if plan.peak_step < 0:
+        live = {-1: input_bytes(blocks), **live}
+    found: list[tuple[int, list[int], Block]] = []
+    slopes: set[int] = set()
+    for height, equals in groupby(sorted(live, key=lambda step: -live[step]), key=live.__getitem__):
+        tops: list[int] = []
+        largest: list[Block] = []
+        for step in equals:
+            if step not in slopes:
+                tops.append(step)
+                if len(largest) < _MOST_EXAMINED and (held := live_blocks(blocks, step)):
+                    largest.append(held[0])
+                    slopes.update(_slope(live, step, next((block for block in held if block.tensors), held[0])))
+        found += [(height, tops, largest[0])] if largest else []
+        if len(found) > most:
+            break
+    heights: list[int | None] = [*(height for height, _, _ in found[1:]), None]
+    return [
+        Peak(height, tuple(tops), block, below, () if below is None else runs_above(live, below, height))
+        for (height, tops, block), below in zip(found[:most], heights, strict=False)
+    ]
+
+
+def _slope(live: dict[int, int], top: int, cause: Block) -> list[int]:
+    steps = []
+    for direction in (-1, 1):
+        step = top + direction
+        while step in live and cause.is_live(step) and live[step] <= live[step - direction]:
+            steps.append(step)
+            step += direction
+    return steps
+
+
+def runs_above(live: dict[int, int], level: int, limit: float = inf) -> tuple[tuple[int, int], ...]:
+    """The first and last step of each run at which more than `level` bytes are live, up to `limit`."""
+    runs = (list(run) for is_above, run in groupby(live, key=lambda step: level < live[step] <= limit) if is_above)
+    return tuple((run[0], run[-1]) for run in runs)

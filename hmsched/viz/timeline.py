@@ -1,0 +1,50 @@
+"""Live bytes by step, as a matplotlib figure."""
+
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hmsched.planner import Plan
+from hmsched.units import format_size
+from hmsched.viz import chart, style
+from hmsched.viz.curves import curves_of, headroom
+from hmsched.viz.focus import Around
+from hmsched.viz.style import as_typed, peak_caption
+
+_CROWDED_STEPS = 300  # beyond this the lines are drawn finer, or their zigzags merge
+
+
+def timeline_figure(plan: Plan, *, around: Around = None, steps: int | None = None, axes: Axes | None = None) -> Figure:
+    """Live bytes by step in each order, with the lower bound and the budget; on `axes`, if they are given."""
+    shown, curves = chart.shown_steps(plan, around, steps), curves_of(plan)
+    axes = axes or chart.new_axes(3.4)
+    heights = (
+        max(c.live_bytes[shown.start + 1 : shown.stop + 1], default=c.bytes) for c in curves if c.kind != "budget"
+    )
+    unit = chart.frame(axes, shown, headroom(plan, max(heights)), "Live memory")
+    handles: list[Artist] = []
+    for curve in curves:
+        if not curve.live_bytes:
+            handles.append(chart.level(axes, curve, unit))
+            continue
+        is_hidden = curve.kind != "plan" and curve.live_bytes == curves[0].live_bytes
+        text = f"{curve.name}\n" + ("same as planned" if is_hidden else f"peak {format_size(curve.bytes)}")
+        look = dict(chart.LOOKS[curve.kind])
+        look["linewidth"] *= 0.65 if len(shown) > _CROWDED_STEPS else 1
+        handles += axes.step(*chart.stairs(curve.live_bytes, shown, unit), where="post", label=text, **look)
+    edges, own = chart.stairs(curves[0].live_bytes, shown, unit)
+    axes.fill_between(edges, own, step="post", color=style.SKY, alpha=0.5, linewidth=0)
+    _, scratch = chart.stairs([0, *(step.scratch.bytes if step.scratch else 0 for step in plan.steps)], shown, unit)
+    if scratch.any():
+        band: dict[str, Any] = {"color": style.GREEN, "alpha": 0.6, "linewidth": 0, "label": "of which scratch"}
+        handles.insert(1, axes.fill_between(edges, own - scratch, own, step="post", **band))
+    if plan.peak_step in shown:
+        dot: dict[str, Any] = {"color": style.VERMILION, "markeredgecolor": "white", "zorder": 6, "clip_on": False}
+        axes.plot(plan.peak_step, plan.peak_bytes / unit, "o", **dot)
+    axes.grid(axis="y", color=style.SILVER, linewidth=0.4)
+    axes.set_axisbelow(True)
+    chart.headings(axes, f"{as_typed(plan.model, 50)}: live memory by step", peak_caption(plan))
+    chart.legend(axes, handles)
+    return chart.figure_of(axes)
