@@ -1,0 +1,175 @@
+"""The forward model, made ready to be differentiated: a recent opset, a good order, and every shape."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import Any
+
+import onnx
+
+from hmsched.errors import Error, about
+from hmsched.graph import Graph, ModelSource, Source, Tensor, load
+from hmsched.graph.from_onnx import read_graph
+from hmsched.graph.from_onnx.facts import dtype_code
+from hmsched.graph.from_onnx.inputs import stored_dims
+from hmsched.graph.from_onnx.parsing import opset_versions, parse_model
+from hmsched.graph.from_onnx.structure import Entry, sorted_entries
+from hmsched.graph.loading import Shapes
+
+Shape = tuple[int | None, ...]  # None: the dim changes with the batch
+
+_OPSET, _IR_VERSION = 16, 8  # the first in which a scatter can add, which overlapping pools need
+_OTHER_BATCH = 24
+_SMALL = 64  # elements of a constant whose value the opset converter may need
+
+
+@dataclass(frozen=True)
+class Forward:
+    """A model that may be changed, with its sizes at one batch, or at two if the batch stays symbolic."""
+
+    model: onnx.ModelProto
+    graphs: tuple[Graph, ...]
+    batch: str = ""
+    copies: dict[str, str] = field(default_factory=dict)  # an initializer that was added -> the one that it equals
+
+    def _tensors(self, name: str) -> list[Tensor]:
+        return [graph.tensor(self.copies.get(name, name)) for graph in self.graphs]
+
+    def is_bounded(self, name: str) -> bool:
+        return self._tensors(name)[0].bounded
+
+    def shape(self, name: str) -> Shape:
+        shapes = (tensor.shape for tensor in self._tensors(name))
+        return tuple(sizes[0] if sizes[0] == sizes[-1] else None for sizes in zip(*shapes, strict=True))
+
+    def dtype(self, name: str) -> str:
+        return self._tensors(name)[0].dtype
+
+    def is_float(self, name: str) -> bool:
+        return self.dtype(name) in ("float16", "bfloat16", "float32", "float64")
+
+    def setting(self, name: str) -> tuple[Any, ...]:
+        """The value of a small constant, with None where it changes with the batch."""
+        name = self.copies.get(name, name)
+        if any(name not in graph.settings for graph in self.graphs):
+            raise Error(f"it needs {name!r} to be a constant")
+        values = zip(*(graph.settings[name] for graph in self.graphs), strict=True)
+        return tuple(pair[0] if pair[0] == pair[-1] else None for pair in values)
+
+    def fixed(self, sizes: Shape) -> list[int]:
+        """These sizes as numbers, or a refusal that asks for the batch."""
+        if None in sizes:
+            raise Error(f"it needs a size that changes with the batch; fix that with {self.batch_flag}")
+        return [size for size in sizes if size is not None]
+
+    @property
+    def batch_flag(self) -> str:
+        named = self.batch in self.graphs[0].dims
+        return f"--dim {self.batch}=N" if named else "--input-shape"
+
+    def value_info(self, name: str, like: str) -> onnx.ValueInfoProto:
+        """The declaration of an input or output that has the type of the tensor `like`."""
+        tensor = self.graphs[0].tensor(like)
+        dims: list[int | str | None] = []
+        for one, many in zip(tensor.shape, self.graphs[-1].tensor(like).shape, strict=True):
+            multiple = self.batch if one == 1 else f"{one}*{self.batch}"
+            dims.append(
+                None if tensor.bounded else one if one == many else multiple if many == one * _OTHER_BATCH else None
+            )
+        return onnx.helper.make_tensor_value_info(name, dtype_code(tensor.dtype), dims)
+
+    def entries(self) -> list[Entry]:
+        """The nodes, with those that only prepare weights just before their first use, so that each ends early."""
+        dynamic = set(self.graphs[0].inputs)
+        waiting: dict[str, Entry] = {}
+        order: dict[int, Entry] = {}
+        nodes = sorted_entries(self.model.graph)
+        for entry in nodes:
+            if dynamic.isdisjoint(entry.inputs + entry.captured):
+                waiting.update((name, entry) for name in entry.outputs if name)
+                continue
+            dynamic.update(filter(None, entry.outputs))
+            pending = [entry]
+            while pending:
+                needed = (waiting[name] for name in pending[-1].inputs + pending[-1].captured if name in waiting)
+                if missing := [other for other in needed if other.position not in order]:
+                    pending += missing
+                else:
+                    order[pending[-1].position] = pending[-1]
+                    pending.pop()
+        return [*order.values(), *(entry for entry in nodes if entry.position not in order)]
+
+
+def prepare(
+    model: ModelSource, dims: Mapping[str, int] | None, input_shapes: Shapes | None, max_shapes: Shapes | None
+) -> Forward:
+    """A batch that was not given stays symbolic, provided that the model runs at another."""
+    if isinstance(model, Graph):
+        raise Error("backward needs the model itself, not its Graph; pass a path, bytes or an onnx.ModelProto")
+    graph = load(model, dims=dims, input_shapes=input_shapes, max_shapes=max_shapes)
+    source = graph.source
+    with about(graph.name):
+        if not source or source.format != "onnx":
+            raise Error("only an ONNX model can be differentiated; convert it first")
+        return _prepared(graph, source, dims or {}, input_shapes or {}, max_shapes or {})
+
+
+def _prepared(
+    graph: Graph, source: Source, dims: Mapping[str, int], input_shapes: Shapes, max_shapes: Shapes
+) -> Forward:
+    model = parse_model(source)
+    if opset_versions(model).get("", _OPSET) < _OPSET:
+        _raise_opset(model)
+        source = replace(source, data=model.SerializeToString())
+        graph = read_graph(source, dims, input_shapes, max_shapes)
+    elif "" not in opset_versions(model):
+        model.opset_import.add(version=_OPSET)
+    declared = {value.name: stored_dims(value.type) or [] for value in model.graph.input if value.name in graph.inputs}
+    given = {*dims, *(dim for name in input_shapes for dim in declared[name])}
+    assumed = [name for name in graph.dims if name not in given]
+    unnamed = [name for name, axes in declared.items() if name not in input_shapes and axes[:1] == [None]]
+    if len(assumed) == 1 or (unnamed and not assumed and "batch" not in graph.dims):
+        shapes = {name: (_OTHER_BATCH, *graph.tensors[name].shape[1:]) for name in unnamed}
+        with suppress(Error):
+            larger = {**dims, **dict.fromkeys(assumed, _OTHER_BATCH)}
+            other = read_graph(source, larger, {**input_shapes, **shapes}, max_shapes)
+            if _ranks(other) == _ranks(graph):
+                return Forward(model, (graph, other), assumed[0] if assumed else "batch")
+    return Forward(model, (graph,))
+
+
+def _ranks(graph: Graph) -> dict[str, int]:
+    return {name: len(tensor.shape) for name, tensor in (*graph.tensors.items(), *graph.constants.items())}
+
+
+def _raise_opset(model: onnx.ModelProto) -> None:
+    """The converter sees the weights as inputs: it would copy them, and it cannot do without absent ones."""
+    from onnx import version_converter
+
+    graph, old = model.graph, opset_versions(model)[""]
+    dense = {tensor.name: tensor for tensor in graph.initializer}
+    small = [t for t in dense.values() if t.data_location != t.EXTERNAL and prod(t.dims) <= _SMALL]
+    weights = {name: (tensor.data_type, tensor.dims) for name, tensor in dense.items()}
+    weights |= {sparse.values.name: (sparse.values.data_type, sparse.dims) for sparse in graph.sparse_initializer}
+    data = [value for value in graph.input if value.name not in weights]
+    inputs = [*data, *(onnx.helper.make_tensor_value_info(name, *kind) for name, kind in weights.items())]
+    outputs = [onnx.ValueInfoProto(name=value.name) for value in graph.output]
+    bare = onnx.helper.make_graph([entry.proto for entry in sorted_entries(graph)], "forward", inputs, outputs, small)
+    opsets = [onnx.helper.make_opsetid(*pair) for pair in opset_versions(model).items()]
+    try:
+        light = onnx.helper.make_model(bare, opset_imports=opsets, ir_version=_IR_VERSION)
+        converted = version_converter.convert_version(light, _OPSET)
+    except Exception as error:  # onnx raises several unrelated types here
+        raise Error(
+            f"its gradients need opset {_OPSET}, and onnx cannot convert it from {old}: {str(error)[:300]}\n"
+            f"Export the model for opset {_OPSET} or later."
+        ) from None
+    del graph.node[:], model.opset_import[:]
+    graph.node.extend(converted.graph.node)
+    model.opset_import.extend(converted.opset_import)
+    graph.initializer.extend(tensor for tensor in converted.graph.initializer if tensor.name not in weights)
+    if model.ir_version < 4:  # which lists every weight as an input, and later that means that it may be fed
+        del graph.input[:]
+        graph.input.extend(bare.input[: len(data)])
+    model.ir_version = max(model.ir_version, _IR_VERSION)

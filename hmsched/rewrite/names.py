@@ -1,0 +1,26 @@
+"""Names for what a rewrite adds to a model."""
+
+import onnx
+
+from hmsched.graph.from_onnx.parsing import all_graphs
+from hmsched.graph.from_onnx.structure import stored_names
+
+
+class Names:
+    """Gives out names that no tensor or node of a graph has, in its bodies either."""
+
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        self._taken: set[str] = set()
+        self._numbers: dict[str, int] = {}
+        for inner in all_graphs(graph):
+            self._taken.update(stored_names(inner), (value.name for value in (*inner.input, *inner.value_info)))
+            self._taken.update(name for node in inner.node for name in (node.name, *node.output))
+
+    def new(self, stem: str) -> str:
+        """The stem itself if it is free, and otherwise with a number."""
+        name = stem
+        while name in self._taken:
+            self._numbers[stem] = self._numbers.get(stem, 1) + 1
+            name = f"{stem}_{self._numbers[stem]}"
+        self._taken.add(name)
+        return name

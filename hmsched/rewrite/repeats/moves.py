@@ -1,0 +1,115 @@
+"""The ways to drop a tensor that lives across the peak, and to make it again before its next reader."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hmsched.rewrite.repeats.trace import Block, Trace
+
+_LONGEST_CHAIN = 48  # steps repeated for one tensor
+
+
+class Move(NamedTuple):
+    """Steps to run again in front of a place."""
+
+    worth: float  # the excess over the target that it removes, summed over the steps, for each multiplication
+    place: int
+    steps: tuple[int, ...]
+
+
+class _Chain(NamedTuple):
+    steps: tuple[int, ...]
+    held: frozenset[Block]  # what they read that would otherwise be gone by then
+
+
+def idle_blocks(trace: Trace) -> list[Block]:
+    """What is made before the peak and read after it, and could be made again."""
+    tasks, peak = trace.tasks, trace.peak_place
+    across = (block for block in trace.blocks if 0 <= block.uses[0] < peak < block.death and block.bytes)
+    return [block for block in across if peak not in block.uses and tasks.steps[tasks.makers[block.name]].repeatable]
+
+
+def best_move(trace: Trace, block: Block, target: int, spare_macs: int) -> Move | None:
+    """The most worthwhile way to be rid of an idle block during the peak."""
+    steps, peak = trace.tasks.steps, trace.peak_place
+    index = bisect_left(block.uses, peak)
+    dropped, needed = block.uses[index - 1], block.uses[index]
+    read_later = {name for place in block.uses[index:] for name in steps[trace.order[place]].reads}
+    maker = steps[trace.tasks.makers[block.name]]
+    # Where nothing has read it yet, its maker is only moved.
+    moved = maker if index == 1 and len(maker.makes) == 1 and not maker.essential else None
+    best, places = None, [needed]
+    for place in places:
+        wanted = {name for name in read_later if _lies_in(trace, name, block, place)}
+        for chain in _chains(trace, block, wanted, place):
+            if sum(steps[step].macs for step in chain.steps) - (moved.macs if moved else 0) > spare_macs:
+                break
+            if place == needed and len(places) < 3:  # it may be better made while its sources are still there
+                places += {held.death for held in chain.held if held.death > peak}.difference(places)
+            if sum(held.bytes for held in chain.held if held.death < peak) < block.bytes:
+                cost = sum(steps[step].cost for step in chain.steps) - (moved.cost - 1 if moved else 0)
+                worth = _relief(trace, block, chain, dropped, place, target) / cost
+                if worth > (best.worth if best else 0):
+                    best = Move(worth, place, chain.steps)
+    return best
+
+
+def _lies_in(trace: Trace, name: str, block: Block, place: int) -> bool:
+    maker = trace.tasks.makers.get(name)
+    return maker is not None and trace.first_place[maker] < place and trace.block_before(name, place) is block
+
+
+def _chains(trace: Trace, block: Block, wanted: set[str], place: int) -> Iterator[_Chain]:
+    """Ever longer runs of steps that make `wanted` again, each reaching one step further back."""
+    tasks = trace.tasks
+    chosen: list[int] = []
+    missing = dict.fromkeys(wanted, block)
+    while len(chosen) < _LONGEST_CHAIN:
+        options = [tasks.makers[name] for name in missing if name in tasks.makers]
+        step = max((step for step in options if tasks.steps[step].repeatable), default=None)
+        if step is None:
+            return
+        chosen.append(step)
+        for name in tasks.steps[step].makes:
+            missing.pop(name, None)
+        for name in tasks.steps[step].reads:
+            if name in tasks.replaced_by and trace.first_place[tasks.replaced_by[name]] < place:
+                return  # the state has been overwritten by then
+            source = trace.block_before(name, place)
+            if source is block or source.death < place:
+                missing[name] = source
+        if block not in missing.values():
+            yield _Chain(tuple(reversed(chosen)), frozenset(missing.values()))
+
+
+def _relief(trace: Trace, block: Block, chain: _Chain, dropped: int, place: int, target: int) -> float:
+    """An estimate of how much the excess over the target shrinks."""
+    start = min([dropped, *(held.death for held in chain.held)]) + 1
+    before = trace.during[start:place] - target
+    after = before.copy()
+    after[dropped + 1 - start :] -= block.bytes
+    for held in chain.held:
+        after[held.death + 1 - start :] += held.bytes
+    around = min(trace.during[place - 1], trace.during[place])
+    height = around - block.bytes + _own_peak(trace, chain)
+    if max(height, after.max() + target) > trace.peak:
+        return 0
+    hump = max(0, height - max(target, trace.during[place]))
+    return float(np.maximum(before, 0).sum() - np.maximum(after, 0).sum() - hump)
+
+
+def _own_peak(trace: Trace, chain: _Chain) -> int:
+    """The most that a chain's own tensors and those held for it take at once, but for views."""
+    tasks = trace.tasks
+    last_reader = {name: step for step in chain.steps for name in tasks.steps[step].reads}
+    live = {held.name: held.bytes for held in chain.held}
+    most = 0
+    for step in chain.steps:
+        task = tasks.steps[step]
+        dying = {name: live.pop(name) for name in task.reads if name in live and last_reader[name] == step}
+        live.update((name, tasks.bytes[name]) for name in task.makes if dying or not task.viewed)
+        shared = max((size for name, size in dying.items() if name in (task.viewed, *task.overwritable)), default=0)
+        most = max(most, sum(live.values()) + sum(dying.values()) - shared + task.scratch_bytes)
+    return most
