@@ -34,7 +34,11 @@ def load(
         return model
     source = read_source(model)
     with about(source.name):
-        from hmsched.graph.from_onnx import read_graph
+        if source.format == "tflite":
+            from hmsched.graph.from_tflite.reader import read_graph
+        else:
+            _refuse_false_tflite(source)
+            from hmsched.graph.from_onnx import read_graph
 
         return read_graph(source, dims or {}, input_shapes or {}, max_shapes or {})
 
@@ -58,13 +62,23 @@ def read_source(model: ModelSource) -> Source:
 
 
 def _source(name: str, data: bytes, path: Path | None = None) -> Source:
-    return Source(name, data, hashlib.sha256(data).hexdigest(), path)
+    return Source(name, data, hashlib.sha256(data).hexdigest(), path, "tflite" if data[4:8] == b"TFL3" else "onnx")
+
+
+def _refuse_false_tflite(source: Source) -> None:
+    """A file that is named as a TFLite model and is none should not be explained in ONNX's terms."""
+    starts_as_onnx = len(source.data) > 8 and source.data[0] == 8 and source.data[1] != 0
+    if source.name.lower().endswith((".tflite", ".lite")) and not starts_as_onnx:
+        if source.data.startswith(b"version https://git-lfs"):
+            raise Error("this is a Git LFS pointer, not a TFLite model; run `git lfs pull`")
+        fault = "it lacks the mark TFL3" if source.data else "it is empty"
+        raise Error(f"this is not a TFLite model: {fault}; name the file that the converter wrote, or copy it again")
 
 
 def _read_file(path: Path) -> bytes:
     try:
         if path.is_dir():
-            found = sorted(other.name for other in path.glob("*.onnx"))
+            found = sorted(other.name for other in path.iterdir() if other.suffix in (".onnx", ".tflite"))
             raise Error(f"{path} is a folder; name a model file" + (f", such as {path / found[0]}" if found else ""))
         if path.stat().st_size > limits.FILE_BYTES:
             raise Error(f"{path} is over 2 GiB, which no model file can be; name the model and not its weights")

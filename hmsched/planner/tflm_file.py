@@ -1,0 +1,131 @@
+"""A plan in the terms of a TFLite file, and what the interpreter will make of that file."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from hmsched.errors import Error
+from hmsched.graph import Graph, Node, Tensor
+from hmsched.graph.from_tflite.model import ONLINE, PLAN_KEY, Model
+from hmsched.graph.from_tflite.operators import KNOWN
+from hmsched.graph.from_tflite.parsing import parse_model
+from hmsched.planner.result import Body, Plan
+from hmsched.targets.tflm import ALIGNMENT
+from hmsched.targets.tflm_arena import Head, interpreter_head
+
+
+@dataclass(frozen=True)
+class PlannedFile:
+    """A TFLite model with its plan."""
+
+    plan: Plan
+    graph: Graph
+    data: bytes
+    model: Model
+
+    @classmethod
+    def of(cls, plan: Plan) -> "PlannedFile":
+        if not plan.graph or not plan.graph.source:
+            raise Error("a stored plan holds no model; plan the model again to write or run it")
+        source = plan.graph.source
+        if source.format != "tflite":
+            raise Error(f"{source.name} is not a TFLite model, and hmsched does not convert; write it as .onnx")
+        return cls(plan, plan.graph, source.data, parse_model(source.data))
+
+    @cached_property
+    def parts(self) -> Mapping[int, Plan | Body]:
+        """Each subgraph's plan. A tensor has one offset, so a subgraph with several callers cannot have one."""
+        numbers = {subgraph.name: number for number, subgraph in enumerate(self.model.subgraphs)}
+        bodies = {numbers[body.name]: body for _, body in self.plan.all_bodies() if body.name in numbers}
+        return {0: self.plan, **{number: body for number, body in bodies.items() if self.model.callers[number] == 1}}
+
+    @cached_property
+    def orders(self) -> Mapping[int, list[int]]:
+        """For each planned subgraph, the places that its operators have in the file, in running order."""
+        orders = {}
+        for number, part in self.parts.items():
+            places = {operator.name: place for place, operator in enumerate(self.model.subgraphs[number].operators)}
+            orders[number] = [places[step.name] for step in part.steps if step.name in places]
+        return orders
+
+    @cached_property
+    def offsets(self) -> Mapping[str, int]:
+        """The tensors that get an offset. An unused one may lie anywhere, and takes least room at 0."""
+        placed = {tensor.name: tensor.offset for part in self.parts.values() for tensor in part.tensors}
+        offsets = ((tensor.name, placed.get(tensor.name, 0)) for n in self.parts for tensor in self._computed(n))
+        return {name: offset for name, offset in offsets if offset is not None}
+
+    def offset_list(self) -> list[int]:
+        """An offset for each tensor of each subgraph, as the file holds them."""
+        return [self.offsets.get(tensor.name, ONLINE) for tensor in self._all_tensors()]
+
+    @cached_property
+    def before(self) -> Head:
+        """The head of the file as it is, with any plan that it carries."""
+        stored = zip(self._all_tensors(), self.model.offsets or (), strict=False)
+        return self._head({tensor.name: offset for tensor, offset in stored if offset != ONLINE}, {})
+
+    @cached_property
+    def after(self) -> Head:
+        """The head of the planned file."""
+        return self._head(self.offsets, self.orders)
+
+    @cached_property
+    def unknown(self) -> dict[str, str]:
+        """The nodes whose scratch is not known, each with its operator."""
+        reached = (self.model.subgraphs[number] for number in sorted(self.model.callers))
+        return {one.name: one.op for subgraph in reached for one in subgraph.operators if one.op not in KNOWN}
+
+    def ceiling(self, node: str) -> int:
+        """What the original holds while a node runs; if the plan stays below, no scratch can make it worse."""
+        live = self.before.live_at(self.before.times[node])
+        return sum(slot.end - slot.offset for slot in live)
+
+    @cached_property
+    def at_risk(self) -> list[str]:
+        """The nodes whose unknown scratch could make the planned file need more than the original."""
+        tops = {
+            node: max((s.end for s in self.after.live_at(self.after.times[node])), default=0) for node in self.unknown
+        }
+        return [node for node, top in tops.items() if top > self.ceiling(node)]
+
+    @property
+    def reason_to_keep(self) -> str | None:
+        """Why the planned file must not take the original's place, if so."""
+        if self.unknown and PLAN_KEY in self.model.metadata:
+            return f"{next(iter(self.unknown.values()))} may rely on the offsets that the file already has"
+        if self.after.bytes > self.before.bytes:
+            return f"the original needs only {self.before.bytes:,} bytes"
+        if self.at_risk:
+            return f"the unknown scratch of {self.unknown[self.at_risk[0]]} could make it need more than the original"
+        return None
+
+    @property
+    def original_serves(self) -> bool:
+        """Whether the file as it is fits the plan's figure, and keeps every promise that the options made."""
+        plan = self.plan
+        keeps_inputs = plan.io == "shared" or (not self.unknown and all(map(self.before.keeps, plan.inputs)))
+        return self.before.bytes <= plan.arena_bytes and keeps_inputs and not plan.state and plan.alignment == ALIGNMENT
+
+    def _all_tensors(self) -> Iterator[Tensor]:
+        return (tensor for subgraph in self.model.subgraphs for tensor in subgraph.tensors)
+
+    def _computed(self, number: int) -> Iterator[Tensor]:
+        subgraph = self.model.subgraphs[number]
+        return (tensor for index, tensor in enumerate(subgraph.tensors) if subgraph.in_arena(index) and tensor.bytes)
+
+    def _head(self, offsets: Mapping[str, int], orders: Mapping[int, list[int]]) -> Head:
+        subgraphs = self.model.subgraphs
+        rank = {subgraphs[n].operators[place].name: k for n, own in orders.items() for k, place in enumerate(own)}
+
+        def order(graph: Graph) -> Sequence[Node]:
+            return sorted(graph.nodes, key=lambda node: rank.get(node.name, -1))
+
+        # A variable that is given an offset leaves the tail for the head.
+        tensors = (
+            tensor
+            for subgraph in subgraphs
+            for index, tensor in enumerate(subgraph.tensors)
+            if subgraph.in_arena(index) or (index in subgraph.variables and tensor.name in offsets)
+        )
+        return interpreter_head(self.graph, self.plan.target, tensors, offsets, order)

@@ -1,0 +1,151 @@
+"""The program that runs jobs in TFLite Micro's interpreter, each in a process that is free to crash.
+
+It is started as a script, and imports nothing of hmsched. Jobs and results are pickled dicts.
+"""
+
+import copy
+import hashlib
+import os
+import pickle
+import re
+import resource
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from tflite_micro import runtime
+
+_schema = runtime.schema_fb
+_PLAN_KEY = b"OfflineMemoryAllocation"
+_ALIGNMENT = 16
+_Job = dict[str, Any]
+
+
+def main() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash is an answer, and should leave no file
+    pickle.dump([_result(job) for job in pickle.load(sys.stdin.buffer)], sys.stdout.buffer)
+
+
+def _result(job: _Job) -> dict[str, Any]:
+    start = time.monotonic()
+    digests, log = _isolated(lambda: _digests(job), job["seconds"])
+    figures = dict(re.findall(r"Arena allocation (head|tail) (\d+) bytes", log))
+    if digests is None or len(figures) != 2:
+        lines = [line.strip() for line in log.splitlines() if line.strip() and "RecordingMicroAllocator" not in line]
+        return {"failure": "; ".join(lines[:2])[:300] or "it gave no reason"}
+    head, tail = int(figures["head"]), int(figures["tail"])
+    least = _least_arena(job, head + tail) if job["find_arena"] else 0
+    return {"head": head, "tail": tail, "least_arena": least, "digests": digests, "seconds": time.monotonic() - start}
+
+
+def _isolated(work: Callable[[], Any], seconds: float) -> tuple[Any, str]:
+    """What `work` returns, or None if it fails in any way, and what it printed."""
+    with tempfile.TemporaryFile() as log, tempfile.TemporaryFile() as answer:
+        if not (child := os.fork()):
+            try:
+                for descriptor in (1, 2):
+                    os.dup2(log.fileno(), descriptor)
+                signal.setitimer(signal.ITIMER_REAL, seconds)  # the default action ends even a loop in native code
+                pickle.dump(work(), answer)
+                answer.flush()
+                os._exit(0)
+            except Exception as error:
+                os.write(2, f"\n{error}".encode(errors="replace"))
+            finally:
+                os._exit(1)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        log.seek(0)
+        answer.seek(0)
+        text = log.read(2**16).decode(errors="replace")
+        if status < 0:
+            text += f"\nit did not end within {seconds:.0f} s" if status == -signal.SIGALRM else "\nit crashed"
+        return None if status else pickle.load(answer), text
+
+
+def _digests(job: _Job) -> list[list[bytes]]:
+    """For each invocation, a digest of each output and then of each watched tensor."""
+    data = _rebuilt(job) if job["watched"] or job["without_plan"] else job["data"]
+    interpreter = runtime.Interpreter.from_bytes(data, arena_size=job["arena_bytes"])
+    count = _schema.Model.GetRootAs(data).Subgraphs(0).OutputsLength()
+    digests = []
+    for feed in job["feeds"]:
+        for index, array in feed.items():
+            interpreter.set_input(array, index)
+        interpreter.invoke()
+        digests.append([hashlib.sha256(interpreter.get_output(index).tobytes()).digest() for index in range(count)])
+    interpreter.print_allocations()
+    return digests
+
+
+def _least_arena(job: _Job, used: int) -> int:
+    """Setting up takes room of its own, which can be more than the head."""
+
+    def loads(units: int) -> bool:
+        trial = {**job, "arena_bytes": units * _ALIGNMENT}
+        return _isolated(lambda: _digests(trial), job["seconds"])[0] is not None
+
+    failing, stride = -(-used // _ALIGNMENT) - 1, 1
+    while not loads(failing + stride):
+        failing, stride = failing + stride, 8 * stride
+        if failing * _ALIGNMENT > job["arena_bytes"]:
+            return int(job["arena_bytes"])
+    enough = failing + stride
+    while enough - failing > 1:
+        middle = (failing + enough) // 2
+        failing, enough = (failing, middle) if loads(middle) else (middle, enough)
+    return enough * _ALIGNMENT
+
+
+def _rebuilt(job: _Job) -> bytes:
+    """The model with each watched tensor copied to a new output as soon as it is made, above the plan's bytes."""
+    model = _schema.ModelT.InitFromPackedBuf(job["data"], 0)
+    graph, known = model.subgraphs[0], len(model.subgraphs[0].tensors)
+    graph.outputs = [] if graph.outputs is None else list(graph.outputs)
+    code = _schema.OperatorCodeT()
+    code.builtinCode = code.deprecatedBuiltinCode = _schema.BuiltinOperator.RESHAPE
+    model.operatorCodes = [*(model.operatorCodes or ()), code]
+    model.buffers = model.buffers or [_schema.BufferT()]
+    offsets, top = [], job["plan_bytes"]
+
+    def twin(index: int, content: bytes) -> int:
+        tensor, buffer = copy.copy(graph.tensors[index]), _schema.BufferT()
+        buffer.data = np.frombuffer(content, np.uint8)
+        tensor.shape, tensor.buffer = [job["watched"][index][0]], len(model.buffers)
+        model.buffers.append(buffer)
+        graph.tensors.append(tensor)
+        offsets.append(-1 if content else top)
+        return len(graph.tensors) - 1
+
+    def copier(source: int, destination: int) -> Any:
+        operator = _schema.OperatorT()
+        operator.opcodeIndex, operator.inputs, operator.outputs = len(model.operatorCodes) - 1, [source], [destination]
+        return operator
+
+    copies = {}
+    for index, (_, size) in job["watched"].items():
+        copies[index] = twin(index, b"")
+        top += size + -size % _ALIGNMENT
+    graph.outputs += copies.values()
+    stored, graph.operators = graph.operators or [], []
+    for operator in stored:
+        made = [index for index in (() if operator.outputs is None else operator.outputs) if index in copies]
+        graph.operators += [copier(twin(i, bytes(job["watched"][i][1])), i) for i in made if i in job["cleared"]]
+        graph.operators += [operator, *(copier(index, copies[index]) for index in made)]
+
+    model.metadata = [entry for entry in model.metadata or () if entry.name != _PLAN_KEY or not job["without_plan"]]
+    for buffer in (model.buffers[entry.buffer] for entry in model.metadata if entry.name == _PLAN_KEY):
+        words = np.insert(np.frombuffer(bytes(buffer.data), "<i4"), 3 + known, offsets)
+        words[2] += len(offsets)
+        buffer.data = words.view(np.uint8)
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+if __name__ == "__main__":
+    main()
