@@ -11,7 +11,7 @@ from hmsched.clock import Clock
 from hmsched.memory import MemoryModel, SharedBytes, Timeline, shared_bytes
 from hmsched.planner.result import Baseline
 from hmsched.sched import file_order, hierarchical, reverse_post_order
-from hmsched.sched.hierarchical import quick_bound
+from hmsched.sched.bounds import quick_bound
 from hmsched.sched.hierarchy import Cells
 from hmsched.sched.orders import shuffled_within
 

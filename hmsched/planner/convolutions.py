@@ -16,8 +16,8 @@ from hmsched.planner.kernel_search import Chooser, with_scratch
 from hmsched.planner.options import Options
 from hmsched.planner.result import Plan
 from hmsched.sched import hierarchical
+from hmsched.sched.bounds import quick_bound
 from hmsched.sched.cuts import least_during
-from hmsched.sched.hierarchical import quick_bound
 from hmsched.sched.hierarchy import Cells
 from hmsched.targets.arm.algorithms import Choice, choices_of
 from hmsched.targets.arm.convolution import weights_of

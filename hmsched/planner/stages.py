@@ -10,7 +10,7 @@ from hmsched.memory import Lifetime, MemoryModel, Timeline, tensor_lifetimes
 from hmsched.planner.assembly import Assembler, slack_of
 from hmsched.planner.options import Options
 from hmsched.sched import Schedule
-from hmsched.sched.hierarchical import quick_bound
+from hmsched.sched.bounds import quick_bound
 from hmsched.sched.hierarchy import Cells
 
 

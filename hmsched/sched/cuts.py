@@ -47,23 +47,25 @@ def live_after(model: MemoryModel, done: set[int]) -> int:
     )
 
 
-def least_during(model: MemoryModel, step: int, clock: Clock) -> int:
-    """The least that is live while `step` runs, over all orders."""
+def emptiest_before(model: MemoryModel, step: int, required: Iterable[int], clock: Clock) -> tuple[set[int], int]:
+    """The steps to run ahead of `step`, the `required` ones among them, so that the least is live; and that least."""
     later = closure([step], model.successors)
+    done = closure([*model.predecessors[step], *required], model.predecessors)
+    free = [other for other in range(len(model.uses)) if other not in done and other not in later]
+    chosen, change = emptiest(model, done.__contains__, free, clock)
+    return done.union(chosen), live_after(model, done) + change
 
-    def least_before(required: list[int]) -> int:
-        done = closure([*model.predecessors[step], *required], model.predecessors)
-        free = [other for other in range(len(model.uses)) if other not in done and other not in later]
-        return live_after(model, done) + emptiest(model, done.__contains__, free, clock)[1]
 
+def least_during(model: MemoryModel, step: int, clock: Clock, after: Sequence[int] = ()) -> int:
+    """The least that is live while `step` runs, over all orders that run it `after` the given steps."""
     options = []
     for index in model.uses[step].overwritable:
         others = [reader for reader in model.storages[index].readers if reader != step]
-        if later.isdisjoint(others):
-            options.append(least_before(others) - model.storages[index].bytes)
+        if not others or closure([step], model.successors).isdisjoint(others):
+            options.append(emptiest_before(model, step, [*after, *others], clock)[1] - model.storages[index].bytes)
             if not others:
                 return model.claimed_bytes[step] + options[-1]
-    return model.claimed_bytes[step] + min([least_before([]), *options])
+    return model.claimed_bytes[step] + min([emptiest_before(model, step, after, clock)[1], *options])
 
 
 def own_need(model: MemoryModel) -> int:

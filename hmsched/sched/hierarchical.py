@@ -8,7 +8,7 @@ from itertools import groupby
 
 from hmsched.clock import Clock
 from hmsched.memory import MemoryModel, Timeline
-from hmsched.sched.cuts import least_during, own_need
+from hmsched.sched.bounds import Bounds, Moment
 from hmsched.sched.flow import OutOfTime
 from hmsched.sched.hierarchy import Cells
 from hmsched.sched.orders import eager_order
@@ -16,85 +16,82 @@ from hmsched.sched.stretch import stretch_of
 from hmsched.sched.sweep import sweep
 
 _WIDTHS = (1, 8, 64, 512, 4096, 32768, 262144)
+_QUICK_WIDTHS = 3  # how many of them a part of a region gets
 _LARGEST_STRETCH = 3000  # steps; bit masks make longer ones quadratic
 _SLICE = 400
-_CUT_WORK = 400_000  # steps visited for minimum cuts, in all
 
 
 @dataclass
 class _Region:
-    """Neighbouring cells that are searched together."""
+    """The places from `start` to `stop` of the order, which hold the cells from `first` to `last`."""
 
-    first: int
-    last: int
     start: int
     stop: int
+    first: int = 0
+    last: int = 0
     floor: int = 0  # no order of these steps alone does better
     effort: int = 0  # index of the next width to try
+    anchor: Moment | None = None
+
+    @property
+    def places(self) -> range:
+        return range(self.start, self.stop)
 
 
 def hierarchical(
     model: MemoryModel, cells: Cells, starts: Sequence[Timeline], clock: Clock, bound: int = 0
 ) -> tuple[Timeline, int]:
     """The best order found, which is no worse than any of `starts`, and a bound on the peak of every order."""
-    search = _Search(model, cells, min(starts, key=lambda timeline: timeline.peak), clock, bound)
+    search = _Search(cells, min(starts, key=lambda timeline: timeline.peak), Bounds(model, clock, bound), clock)
     with suppress(OutOfTime):
         search.run()
-    return search.result(), search.bound
-
-
-def quick_bound(timeline: Timeline) -> int:
-    """A bound on the peak of every order that takes no search: minimum cuts at the highest steps of this one."""
-    bound, cuts = own_need(timeline.model), min(8, _CUT_WORK // max(1, len(timeline.order)))
-    for place in heapq.nlargest(cuts, range(len(timeline.order)), key=timeline.during.__getitem__):
-        if timeline.during[place] > bound:
-            bound = max(bound, least_during(timeline.model, timeline.order[place], Clock()))
-    return bound
+    return min(search.start, search.timeline, key=lambda timeline: timeline.peak), search.bounds.value
 
 
 class _Search:
-    def __init__(self, model: MemoryModel, cells: Cells, start: Timeline, clock: Clock, bound: int) -> None:
-        self.model, self.cells, self.clock = model, cells, clock
-        self.best = self.timeline = start
-        self.best_peak = start.peak
-        self.bound = max(bound, own_need(model))
-        self._cut: set[int] = set()
-
-    def result(self) -> Timeline:
-        return self.timeline if self.timeline.peak < self.best_peak else self.best
+    def __init__(self, cells: Cells, start: Timeline, bounds: Bounds, clock: Clock) -> None:
+        self.cells, self.bounds, self.clock = cells, bounds, clock
+        self.start = self.timeline = start
 
     def run(self) -> None:
-        self._cut_at(self.best, 0, len(self.best.order), 2)
-        if self.best_peak <= self.bound:
+        model = self.start.model
+        self.bounds.try_highest(self.start, range(len(self.start.order)), 2)
+        if self.start.peak <= self.bounds.value:
             return
-        guides = (self.best.order, eager_order(self.model, self.best.order))
-        if (eager := Timeline(self.model, guides[1])).peak < self.best_peak:
-            self.best, self.best_peak = eager, eager.peak
-        self.timeline = Timeline(self.model, sorted(self.best.order, key=self.cells.cell_of.__getitem__))
+        self._check_clock()
+        eager = Timeline(model, eager_order(model, self.start.order))
+        self.start = min(self.start, eager, key=lambda timeline: timeline.peak)
+        ceiling, cell_of = self.start.peak, self.cells.cell_of.__getitem__
+        self.timeline = Timeline(model, sorted(self.start.order, key=cell_of))
         regions: dict[int, _Region] = {}  # by their first cell and by their last
         start = 0
-        for cell, steps in groupby(self.timeline.order, key=self.cells.cell_of.__getitem__):
-            regions[cell] = region = _Region(cell, cell, start, start + len(list(steps)))
-            start = region.stop
+        for cell, steps in groupby(self.timeline.order, key=cell_of):
+            regions[cell] = _Region(start, start := start + len(list(steps)), cell, cell)
         queue = sorted((-self._peak(region), region.first) for region in regions.values())
-        while queue and min(-queue[0][0], self.best_peak) > self.bound:
+        while queue and min(-queue[0][0], ceiling) > self.bounds.value:
             peak, cell = heapq.heappop(queue)
             region = regions[cell]
             if region.first != cell or self._peak(region) != -peak:
                 continue  # it was merged since
-            self.clock.report("order", min(-peak, self.best_peak), self.bound)
+            self.clock.report("order", min(-peak, ceiling), self.bounds.value)
             self._check_clock()
-            if region.stop - region.start > _LARGEST_STRETCH:
-                if not self._lower_slices(region):
-                    return
-            elif region.floor >= -peak:
-                if not self._prove(region):
-                    region = self._merge(region, regions)
-            elif region.effort < len(_WIDTHS):
-                self._lower(region)
-            else:
+            if region.floor >= -peak:
+                region = region if self._prove(region) else self._merge(region, regions)
+            elif not self._work_on(region):
                 return
             heapq.heappush(queue, (-self._peak(region), region.first))
+
+    def _work_on(self, region: _Region) -> bool:
+        """The next cheapest thing that may lower a region or raise the bound; False if nothing is left."""
+        if len(region.places) > _LARGEST_STRETCH:
+            return self._lower_slices(region)
+        if region.effort and self._lower_through_anchor(region):
+            return True
+        if region.effort == len(_WIDTHS):
+            return False
+        self._lower(region)
+        self._raise_bound(region)
+        return True
 
     def _check_clock(self) -> None:
         if self.clock.expired():
@@ -103,22 +100,15 @@ class _Search:
     def _peak(self, region: _Region) -> int:
         return max(self.timeline.during[region.start : region.stop])
 
-    def _cut_at(self, timeline: Timeline, start: int, stop: int, count: int) -> None:
-        """Raise the bound by minimum cuts. Only a step that is above the bound in some order can raise it."""
-        places = (place for place in range(start, stop) if timeline.order[place] not in self._cut)
-        for place in heapq.nlargest(count, places, key=timeline.during.__getitem__):
-            if timeline.during[place] > self.bound and len(self._cut) * len(timeline.order) <= _CUT_WORK:
-                if self._cut:
-                    self._check_clock()
-                self._cut.add(timeline.order[place])
-                self.bound = max(self.bound, least_during(self.model, timeline.order[place], self.clock))
+    def _is_open(self, region: _Region) -> bool:
+        return self._peak(region) > max(self.bounds.value, region.floor)
 
     def _lower(self, region: _Region) -> None:
         """Bisect on the peak allowed, at the region's next width."""
         width = _WIDTHS[region.effort]
         region.effort += 1
         stretch = stretch_of(self.timeline, region.start, region.stop)
-        low, peak = max(self.bound, region.floor), self._peak(region)
+        low, peak = max(self.bounds.value, region.floor), self._peak(region)
         limit = low if width < 64 else peak - 1  # a wide beam is mostly there to prove that nothing is lower
         while low < peak:
             outcome = sweep(stretch, limit, width, self.clock)
@@ -130,43 +120,62 @@ class _Search:
                 low = outcome.next_limit
                 region.floor = low if outcome.exhaustive else region.floor
             limit = (low + peak - 1) // 2
-        if peak > self.bound:
-            self._cut_at(self.timeline, region.start, region.stop, 4 * region.effort)
+
+    def _raise_bound(self, region: _Region) -> None:
+        timeline, spine = self.timeline, self.cells.spine
+        if self._is_open(region):
+            self.bounds.try_highest(timeline, region.places, 4)
+            self.bounds.try_highest(timeline, (place for place in region.places if timeline.order[place] in spine), 8)
+            self.bounds.try_pairs(timeline, max(region.places, key=timeline.during.__getitem__), spine)
+
+    def _lower_through_anchor(self, region: _Region) -> bool:
+        """Pass through the region's tightest moment as its cut does, and search the two sides apart, unless done before.
+
+        A beam prefers the move that adds least, even one that could wait until the peak is over; the cut does not.
+        """
+        steps, peak = self.timeline.order[region.start : region.stop], self._peak(region)
+        anchor = self.bounds.tightest(set(steps))
+        if anchor is None or anchor == region.anchor:
+            return False
+        region.anchor, ahead = anchor, self.bounds.steps_before(anchor)
+        middle = region.start + len(ahead.intersection(steps))
+        self.timeline.reorder(region.start, sorted(steps, key=lambda step: step not in ahead))
+        sides = [side for side in (_Region(region.start, middle), _Region(middle, region.stop)) if side.places]
+        try:
+            while (side := max(sides, key=self._peak)).effort < _QUICK_WIDTHS - 1 and self._is_open(side):
+                self._lower(side)
+        finally:
+            if self._peak(region) > peak:
+                self.timeline.reorder(region.start, steps)
+        self._raise_bound(region)
+        return True
 
     def _prove(self, region: _Region) -> bool:
         """Whether the region's peak, the least for its own steps, is also the least for the whole graph."""
         steps, peak = self.timeline.order[region.start : region.stop], self._peak(region)
-        floating = {step for step in steps if not self.cells.is_bound(step, region.first, region.last)}
-        if floating:
+        if floating := {step for step in steps if not self.cells.is_bound(step, region.first, region.last)}:
             stretch = stretch_of(self.timeline, region.start, region.stop, floating)
-            for width in _WIDTHS[: region.effort + 2]:
-                outcome = sweep(stretch, peak - 1, width, self.clock)
-                if outcome.steps or outcome.exhaustive:
-                    break
-            if not outcome.exhaustive:
+            outcomes = (sweep(stretch, peak - 1, width, self.clock) for width in _WIDTHS[: region.effort + 2])
+            if not next((outcome.exhaustive for outcome in outcomes if outcome.steps or outcome.exhaustive), False):
                 return False
-        self.bound = peak
+        self.bounds.value = peak
         return True
 
     def _merge(self, region: _Region, regions: dict[int, _Region]) -> _Region:
         before, after = regions.get(region.first - 1, region), regions.get(region.last + 1, region)
-        merged = _Region(before.first, after.last, before.start, after.stop)
+        merged = _Region(before.start, after.stop, before.first, after.last)
         for part in (before, region, after):
             regions[part.first] = regions[part.last] = merged
         return merged
 
     def _lower_slices(self, region: _Region) -> bool:
         """In a region too long to search whole, search a slice around each high place; False if one stays as it is."""
-        during, peak = self.timeline.during, self._peak(region)
-        place = region.start
-        while place < region.stop:
-            if during[place] < peak:
-                place += 1
-                continue
-            piece = _Region(0, 0, max(region.start, place - _SLICE // 2), min(region.stop, place + _SLICE // 2))
-            while piece.floor < self._peak(piece) == peak > self.bound and piece.effort < 3:
+        peak = self._peak(region)
+        for place in (place for place in region.places if self.timeline.during[place] == peak):
+            piece = _Region(max(region.start, place - _SLICE // 2), min(region.stop, place + _SLICE // 2))
+            while self._peak(piece) == peak and self._is_open(piece) and piece.effort < _QUICK_WIDTHS:
                 self._lower(piece)
             if self._peak(piece) == peak:
+                self._raise_bound(region)
                 return False
-            place = piece.stop
         return True

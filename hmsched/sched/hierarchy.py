@@ -51,6 +51,7 @@ class Cells:
         self._after, self._before = _places_on_spine(model, order, spine)
         self._points = [-1, *self._narrow_points(spine), len(spine)]
         self.cell_of = self._assign()
+        self.spine = frozenset(spine)
 
     def is_bound(self, step: int, first: int, last: int) -> bool:
         """Whether every order runs `step` between the narrow points around the cells from `first` to `last`."""

@@ -1,10 +1,13 @@
 """A stretch of an order as a small problem of its own, in the form that the search needs."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 
 from hmsched.memory import Timeline
 
+LOOKAHEAD = 6  # moves that may follow the first in one safe run
 _UNCHECKED = -(2**80)  # the hill of a step that may run at any level
 
 
@@ -19,6 +22,7 @@ class Move:
     overwrites: list[tuple[int, int]] = field(default_factory=list)  # the same, for bytes taken off the hill
     needs: int = 0
     enables: list[int] = field(default_factory=list)
+    affects: int = 0  # the moves whose safe runs may change once this one is made
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,32 @@ def stretch_of(timeline: Timeline, start: int, stop: int, unchecked: Container[i
             move.shared.append(entry)
             if index in use.overwritable and not always_overwrites:
                 move.overwrites.append(entry)
+    _find_effects(moves)
     return Stretch(moves, timeline.before[start])
+
+
+def members(mask: int) -> Iterator[int]:
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
+
+
+def _find_effects(moves: list[Move]) -> None:
+    """A move affects the runs that pass through what it enables, or through a fellow reader of what it reads."""
+    leading = [1 << number for number in range(len(moves))]  # the moves whose runs can reach each
+    for _ in range(LOOKAHEAD):
+        for number in reversed(range(len(moves))):
+            for later in moves[number].enables:
+                leading[later] |= leading[number]
+    through: dict[int, int] = {}
+    for number, move in enumerate(moves):
+        for later in move.enables:
+            move.affects |= leading[later]
+        for others, _ in move.shared:
+            if (readers := others | 1 << number) not in through:
+                through[readers] = reduce(or_, (leading[reader] for reader in members(readers)))
+            move.affects |= through[readers]
 
 
 def _absorbs(move: Move, following: Move) -> bool:

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from hmsched.clock import Clock
-from hmsched.sched.stretch import Stretch
+from hmsched.sched.stretch import LOOKAHEAD, Stretch, members
 
-_LOOKAHEAD = 6  # moves in one safe run
 _FAR = 2**100
 
 Trail = tuple["Trail", int] | None  # the moves made, last first
@@ -61,34 +60,38 @@ def sweep(stretch: Stretch, limit: int, width: int, clock: Clock) -> Outcome:
                     return [number, *rest[0]], rest[1]
         return None
 
-    def advance(run: list[int], done: int, ready: list[int], trail: Trail) -> tuple[int, list[int], Trail]:
-        ready = ready.copy()
-        for number in run:
-            ready.remove(number)
-            done |= 1 << number
-            trail = (trail, number)
-            ready += [later for later, needs in table[number][4] if done & needs == needs]
-        return done, ready, trail
+    def advance(number: int, done: int, ready: int) -> tuple[int, int]:
+        done |= 1 << number
+        for later, needs in table[number][4]:
+            if done & needs == needs:
+                ready |= 1 << later
+        return done, ready ^ 1 << number
 
-    levels: dict[int, dict[int, tuple[int, list[int], Trail]]] = {}
+    levels: dict[int, dict[int, tuple[int, int, Trail]]] = {}
     seen: dict[int, set[int]] = {}
 
-    def settle(done: int, live: int, ready: list[int], trail: Trail) -> None:
-        while True:
-            known = seen.setdefault(done.bit_count(), set())
-            if done in known:
-                return
+    def settle(done: int, live: int, ready: int, trail: Trail, changed: int, tried_at: int) -> None:
+        """Make every safe run. All were tried at the level `tried_at`, so only those that `changed` can be new."""
+        while done not in (known := seen.setdefault(done.bit_count(), set())):
             known.add(done)
-            for number in reversed(ready):
-                if found := safe_run(number, done, live, live, _LOOKAHEAD):
-                    live = found[1]
-                    done, ready, trail = advance(found[0], done, ready, trail)
-                    break
-            else:
+            found = None
+            while not found and (changed & ready or live < tried_at):
+                if not changed & ready:  # with more room, a run that was refused may fit
+                    changed, tried_at = ready, live
+                    continue
+                number = (changed & ready).bit_length() - 1
+                changed ^= 1 << number
+                found = safe_run(number, done, live, live, LOOKAHEAD)
+            if not found:
                 levels.setdefault(done.bit_count(), {})[done] = (live, ready, trail)
                 return
+            run, live = found
+            for number in run:
+                (done, ready), trail = advance(number, done, ready), (trail, number)
+                changed |= moves[number].affects
 
-    settle(0, stretch.start_bytes, [number for number, move in enumerate(moves) if not move.needs], None)
+    first = sum(1 << number for number, move in enumerate(moves) if not move.needs)
+    settle(0, stretch.start_bytes, first, None, first, stretch.start_bytes)
     exhaustive = True
     for depth in range(len(moves)):
         seen.pop(depth, None)
@@ -98,14 +101,12 @@ def sweep(stretch: Stretch, limit: int, width: int, clock: Clock) -> Outcome:
         if len(states) > width:
             states, exhaustive = sorted(states, key=lambda state: state[1][0])[:width], False
         for done, (live, ready, trail) in states:
-            for number in ready:
+            for count, number in enumerate(members(ready)):
+                if count % 64 == 0 and clock.expired():
+                    return Outcome(None, False, limit + 1)
                 if (level := level_after(number, done, live)) < _FAR:
-                    child, enabled, longer = advance([number], done, ready, trail)
-                    settle(child, level, enabled, longer)
-                    if len(ready) > 64 and clock.expired():
-                        return Outcome(None, False, limit + 1)
-            if clock.expired():
-                return Outcome(None, False, limit + 1)
+                    child, enabled = advance(number, done, ready)
+                    settle(child, level, enabled, (trail, number), moves[number].affects, live)
     if len(moves) not in levels:
         return Outcome(None, exhaustive, refused)
     ((_, _, trail),) = levels[len(moves)].values()

@@ -1,0 +1,77 @@
+"""Lower bounds from minimum cuts, tried where an order is highest."""
+
+import heapq
+from collections.abc import Container, Iterable
+
+from hmsched.clock import Clock
+from hmsched.memory import MemoryModel, Timeline
+from hmsched.sched.cuts import closure, emptiest_before, least_during, own_need
+from hmsched.sched.flow import OutOfTime
+
+_WORK = 400_000  # steps visited, over all cuts
+_PARTNERS = 4
+_NEIGHBOURHOOD = 400
+
+Moment = tuple[int, tuple[int, ...]]  # a step, and others that have run before it
+
+
+class Bounds:
+    """The best bound so far, and the moments behind it."""
+
+    def __init__(self, model: MemoryModel, clock: Clock, known: int = 0) -> None:
+        self.value = max(known, own_need(model))
+        self._model, self._clock = model, clock
+        self._least: dict[Moment, int] = {}
+        self._unavoidable: list[Moment] = []
+
+    def try_highest(self, timeline: Timeline, places: Iterable[int], count: int) -> None:
+        """Only a step that is above the bound in some order can raise it."""
+        untried = (place for place in places if (timeline.order[place], ()) not in self._least)
+        for place in heapq.nlargest(count, untried, key=timeline.during.__getitem__):
+            if timeline.during[place] > self.value:
+                self._try([(timeline.order[place], ())])
+
+    def try_pairs(self, timeline: Timeline, place: int, spine: Container[int]) -> None:
+        """Two steps may each be cheap when they come first, but one of them must come second.
+
+        The partners are those that likely hold the step where it is: its fellow readers, and its neighbours.
+        """
+        order, model, step = timeline.order, self._model, timeline.order[place]
+        fellows = [reader for index in model.uses[step].reads for reader in model.storages[index].readers[:_PARTNERS]]
+        sides = (order[max(0, place - _NEIGHBOURHOOD) : place][::-1], order[place + 1 : place + _NEIGHBOURHOOD])
+        neighbours = [next((other for other in side if other in spine), step) for side in sides]
+        ordered = (
+            closure([step], model.successors) | closure([step], model.predecessors) if self._has_work_left() else ()
+        )
+        for other in [*fellows[:_PARTNERS], *neighbours]:
+            if timeline.during[place] > self.value and other not in ordered and (step, (other,)) not in self._least:
+                self._try([(step, (other,)), (other, (step,))])
+
+    def tightest(self, steps: Container[int]) -> Moment | None:
+        """The moment among these steps that needs most. An order that meets the bound must look much like it there."""
+        return max(
+            (moment for moment in self._unavoidable if moment[0] in steps), key=self._least.__getitem__, default=None
+        )
+
+    def steps_before(self, moment: Moment) -> set[int]:
+        return emptiest_before(self._model, *moment, self._clock)[0]
+
+    def _has_work_left(self) -> bool:
+        return len(self._least) * len(self._model.uses) <= _WORK
+
+    def _try(self, cases: list[Moment]) -> None:
+        """Every order passes through one of the `cases`."""
+        if self._has_work_left():
+            if self._least and self._clock.expired():  # the first is tried even without time: it often settles all
+                raise OutOfTime
+            for step, after in cases:
+                self._least[step, after] = least_during(self._model, step, self._clock, after)
+            self._unavoidable.append(min(cases, key=self._least.__getitem__))
+            self.value = max(self.value, self._least[self._unavoidable[-1]])
+
+
+def quick_bound(timeline: Timeline) -> int:
+    """A bound on the peak of every order that takes no search."""
+    bounds = Bounds(timeline.model, Clock())
+    bounds.try_highest(timeline, range(len(timeline.order)), 8)
+    return bounds.value
