@@ -3,6 +3,7 @@
 from collections import Counter
 
 from hmsched.planner import PlacedTensor, Plan
+from hmsched.planner.packing import Packing
 from hmsched.targets import TARGETS
 from hmsched.targets.fusion import FUSION_NOTE
 from hmsched.units import format_shape, format_size
@@ -11,6 +12,8 @@ from hmsched.viz.terminal import printable, shortened, table
 ORDER_NAMES = {"file": "file", "rpo": "reverse post-order", "hierarchical": "hierarchical"}
 _SHOWN_TENSORS = 8
 _SHOWN_KERNELS = 24
+_SHOWN_BUFFERS = 20
+_NOT_REPEATABLE = "The search reached its time limit, so another run may give another plan. Keep this one's file (-o)."
 
 
 def report(plan: Plan) -> str:
@@ -22,17 +25,31 @@ def report(plan: Plan) -> str:
 
 def verdict(plan: Plan) -> list[str]:
     """The report's last lines: what to do next, the budget, and the arena with its proof or gap."""
-    lines = _advice(plan)
-    if plan.budget_bytes is not None:
-        spare = plan.budget_bytes - plan.arena_bytes
-        outcome = f"it fits, with {spare:,} to spare" if plan.fits else f"over by {-spare:,} bytes"
-        lines.append(f"Budget: {plan.budget_bytes:,} bytes; {outcome}.")
-    arena = f"Arena: {plan.arena_bytes:,} bytes ({format_size(plan.arena_bytes)}), {_saving(plan)}."
-    if plan.optimal:
-        return [*lines, f"{arena} No order or layout needs less."]
-    gap = plan.arena_bytes - plan.arena_lower_bound
-    share = _percent(gap, plan.arena_bytes)
-    return [*lines, f"{arena} The lower bound is {plan.arena_lower_bound:,}, a gap of {gap:,} bytes ({share})."]
+    return [*_advice(plan), *_outcome(plan, f", {_saving(plan)}", "No order or layout needs less.")]
+
+
+def packing_report(packing: Packing, name: str) -> str:
+    """What `hmsched pack` prints."""
+    rows = [[shortened(row["id"]), *(f"{cell:,}" for cell in list(row.values())[1:])] for row in packing.rows()]
+    lines = [f"{printable(name)}   {len(rows):,} buffers   alignment {packing.alignment}", ""]
+    lines += table([["id", "lower", "upper", "size", "offset"], *rows[:_SHOWN_BUFFERS]], right=(1, 2, 3, 4))
+    lines += [f"and {len(rows) - _SHOWN_BUFFERS:,} more; -o FILE.csv or --json gives all"] * (
+        len(rows) > _SHOWN_BUFFERS
+    )
+    lines += ["", *[f"Note: {_NOT_REPEATABLE}"] * packing.timed_out]
+    return "\n".join([*lines, *_outcome(packing, "", "No layout needs less.")])
+
+
+def _outcome(result: Plan | Packing, saving: str, proof: str) -> list[str]:
+    lines = []
+    if result.budget_bytes is not None:
+        spare = result.budget_bytes - result.arena_bytes
+        outcome = f"it fits, with {spare:,} to spare" if result.fits else f"over by {-spare:,} bytes"
+        lines.append(f"Budget: {result.budget_bytes:,} bytes; {outcome}.")
+    if gap := result.arena_bytes - result.arena_lower_bound:
+        share = _percent(gap, result.arena_bytes)
+        proof = f"The lower bound is {result.arena_lower_bound:,}, a gap of {gap:,} bytes ({share})."
+    return [*lines, f"Arena: {result.arena_bytes:,} bytes ({format_size(result.arena_bytes)}){saving}. {proof}"]
 
 
 def _percent(part: int, whole: int) -> str:
@@ -86,9 +103,7 @@ def _caveats(plan: Plan) -> list[str]:
     if plan.io == "external":
         notes.append("The inputs and outputs are the caller's, and come on top of the arena.")
     if not plan.repeatable:
-        notes.append(
-            "The search reached its time limit, so another run may give another plan. Keep this one's file (-o)."
-        )
+        notes.append(_NOT_REPEATABLE)
     return notes
 
 

@@ -1,0 +1,51 @@
+"""`hmsched pack`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hmsched.arena.listing import COLUMNS, read_buffers
+from hmsched.cli.options import PATH, json_option, packing_options
+from hmsched.errors import Error
+from hmsched.export.table import csv_text
+from hmsched.files import check_destination, write_file
+from hmsched.planner import Options
+from hmsched.planner.encoding import to_text
+from hmsched.planner.packing import Packing, pack
+from hmsched.viz.report import packing_report
+
+_WRITERS: dict[str, Callable[[Packing], str]] = {
+    ".csv": lambda packing: csv_text((*COLUMNS, "offset"), (list(row.values()) for row in packing.rows())),
+    ".json": lambda packing: to_text(packing.to_dict()),
+}
+
+
+@click.command("pack")
+@click.argument("buffers", type=PATH, metavar="BUFFERS.csv")
+@packing_options
+@json_option
+@click.option(
+    "-o",
+    "--output",
+    "outputs",
+    type=PATH,
+    metavar="FILE",
+    multiple=True,
+    help="Write the offsets as .csv or .json. Repeatable.",
+)
+def command(buffers: Path, as_json: bool, outputs: tuple[Path, ...], **options: Any) -> int:
+    """Find offsets for a bare list of buffers.
+
+    The columns are id, lower, upper and size; a buffer lives from lower up to, but not including, upper.
+    """
+    for path in outputs:
+        if path.suffix.lower() not in _WRITERS:
+            raise Error(f"{path}: cannot tell what to write; end the name with {' or '.join(_WRITERS)}")
+        check_destination(path, buffers)
+    packing = pack(read_buffers(buffers), Options.of(options))
+    for path in outputs:
+        write_file(path, _WRITERS[path.suffix.lower()](packing))
+    click.echo(_WRITERS[".json"](packing) if as_json else packing_report(packing, buffers.name) + "\n", nl=False)
+    return 0 if packing.fits else 1
