@@ -10,6 +10,7 @@ from hmsched.viz.focus import folds, hierarchy_of
 from hmsched.viz.style import as_typed, counted, kernel_of, numbered, shape_of
 
 Ends = tuple[str, str]
+_LONGEST_NAME = 72  # in a box; its tooltip has the rest
 _MOST_LISTED = 12  # tensors in a tooltip
 _MOST_TERMINALS = 3  # more inputs or outputs than this share one box, unless a shown step uses them
 
@@ -21,7 +22,7 @@ class Diagram:
         self.plan, self.shown, self.cells = plan, shown, hierarchy_of(plan).cells
         self._peak = plan.peak_step
         self._folds = folds(plan, shown, near)
-        self._name_length = name_length if self._folds else 1000
+        self._name_length = name_length if self._folds else _LONGEST_NAME
         self._cell_of = {step: number for number, cell in enumerate(self.cells) for step in cell.steps}
         self.rows = list(dict.fromkeys(map(self.node_of, range(len(plan.steps)))))
         self._terminals: dict[str, list[PlacedTensor]] = {}

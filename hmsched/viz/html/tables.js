@@ -100,8 +100,9 @@ function showPeaks() {
 
 function showModules() {
   const open = new Set();
-  // The way down to the module that holds most at the peak starts open.
-  for (let [module] = modules; module?.inside.length; [module] = module.inside) open.add(module);
+  // A module that wraps most of the model says little, so it starts open.
+  const wrapper = (siblings) => siblings.find((module) => module.steps > steps.length / 2);
+  for (let module = wrapper(modules); module; module = wrapper(module.inside)) open.add(module);
   const rows = (siblings, depth) => siblings.flatMap((module) => [
     Object.assign(module, { depth }), ...(open.has(module) ? rows(module.inside, depth + 1) : []),
   ]);

@@ -1,0 +1,78 @@
+"""Plans worth drawing."""
+
+from dataclasses import replace
+
+import pytest
+from onnx import TensorProto, helper
+
+import hmsched
+from hmsched.planner import Baseline, Plan
+from models.scale import wired_stack
+
+from support import ROOT, model
+
+ODD_NAMES = [
+    "a \"quoted\" 'name'",
+    "back\\slash\\N\\n\\",
+    "</script><b>&amp;<!--",
+    "$x^2$ ${model} $",
+    "one\ntwo",
+    "输出 é Ωж",
+    "{a|b} [c] ]]> %s",
+]
+
+
+@pytest.fixture(scope="session")
+def cells():
+    """About 300 steps in several cells, where order gains bytes."""
+    return hmsched.plan(wired_stack(300), time_limit=1)
+
+
+@pytest.fixture(scope="session")
+def mobilenet():
+    plan = hmsched.plan(ROOT / "models" / "mobilenet_v2.onnx")
+    return replace(plan, budget_bytes=plan.arena_bytes - 40 * 1024)
+
+
+@pytest.fixture(scope="session", params=ODD_NAMES)
+def odd(request):
+    """A name, and a plan in which the model, the peak's step and a tensor live there all end with it."""
+    name = request.param
+    nodes = [
+        helper.make_node("Concat", ["x", "x"], [f"tensor {name}"], f"step {name}", axis=0),
+        helper.make_node("ReduceSum", [f"tensor {name}"], ["y"]),
+    ]
+    x, y = (helper.make_tensor_value_info(end, TensorProto.FLOAT, [size]) for end, size in (("x", 64), ("y", 1)))
+    plan = hmsched.plan(helper.make_model(helper.make_graph(nodes, "g", [x], [y])))
+    return name, replace(plan, model=f"model {name}")
+
+
+@pytest.fixture(scope="session")
+def winograd():
+    text = """(float[1,16,16,16] x) => (float[1,16,16,16] y) {
+        s = Constant<value_ints=[16,16,3,3]>()  w = ConstantOfShape(s)
+        c = Conv<pads=[1,1,1,1]>(x, w)  y = Relu(c) }"""
+    return hmsched.plan(model(text), target="arm-cpu", conv="winograd2", fuse=True)
+
+
+_STATE = """(float[64] s, float[64] x) => (float[64] t) {
+    a = Concat<axis=0>(s, x)  b = Concat<axis=0>(a, a)  c = ReduceSum(b)  t = Add(c, x) }"""
+_BRANCHES = """(bool c, float[64] x) => (float[64] y) { y = If(c) <
+    then_branch = a () => (float[64] p) { p = Neg(x) }, else_branch = b () => (float[64] q) { q = Abs(x) }> }"""
+_CORNERS = {
+    "no steps": lambda cells: hmsched.plan(model("(float[4] x) => (float[4] x) {}")),
+    "no bytes": lambda cells: hmsched.plan(model("(float[0] x) => (float[0] y) { y = Relu(x) }"), budget=0),
+    "unread input": lambda cells: hmsched.plan(model("(float[99] u, float[4] x) => (float[4] y) { y = Relu(x) }")),
+    "external": lambda cells: hmsched.plan(model(_STATE), io="external"),
+    "state": lambda cells: hmsched.plan(model(_STATE), state={"t": "s"}, budget="1G"),
+    "bodies": lambda cells: hmsched.plan(model(_BRANCHES)),
+    "stored": lambda cells: Plan.from_json(cells.to_json()),
+    "plain order": lambda cells: hmsched.plan(cells.graph, scheduler="rpo", allocator="greedy"),
+    "tflm": lambda cells: replace(cells, baselines={**cells.baselines, "tflm": Baseline(100_000, 110_000)}),
+}
+
+
+@pytest.fixture(scope="session", params=_CORNERS)
+def corner(request, cells):
+    """Each kind of plan that lacks something, or has something more."""
+    return _CORNERS[request.param](cells)

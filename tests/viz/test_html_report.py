@@ -1,0 +1,188 @@
+"""The HTML report, driven in headless Chromium."""
+
+import shutil
+
+import pytest
+
+import hmsched
+from hmsched.units import format_shape, format_size
+from hmsched.viz import html_report
+from hmsched.viz.peaks import next_peaks
+from models.scale import wired_stack
+
+
+@pytest.fixture(scope="module")
+def tab():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        pytest.skip("no browser to test the HTML report in: install Chromium")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=program).new_page(viewport={"width": 1200, "height": 1000})
+        yield page
+
+
+@pytest.fixture
+def opened(tab, tmp_path):
+    """Opens a plan's report. Whatever the test then does, the page may neither complain nor ask for anything."""
+    path, trouble = tmp_path / "report.html", []
+    listeners = {
+        "console": lambda message: trouble.append(message.text),
+        "pageerror": lambda error: trouble.append(error),
+        "request": lambda request: request.url == path.as_uri() or trouble.append(request.url),
+    }
+
+    def open_report(plan):
+        hmsched.save(plan, path)
+        tab.goto(path.as_uri())
+        return tab
+
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield open_report
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert trouble == []
+
+
+def rows(page, table):
+    return page.eval_on_selector_all(f"#{table} tbody tr", "all => all.map(r => [...r.cells].map(c => c.innerText))")
+
+
+def spot(page, chart, step, height):
+    """Where a step and a height in bytes lie on the screen."""
+    x, y = page.evaluate(f"[{chart}.x({step}), {chart}.y({height})]")
+    corner = page.locator(f"#{chart}").bounding_box()
+    return corner["x"] + x, corner["y"] + y
+
+
+def pixels(page, chart):
+    return page.evaluate(f"byId('{chart}').toDataURL()")
+
+
+def test_the_verdict_comes_first_and_needs_no_script(mobilenet):
+    text = html_report(mobilenet)
+    assert text.index("40.0 KiB over budget") < text.index("<main>") < text.index("<script")
+    assert "http://" not in text and "https://" not in text
+
+
+@pytest.mark.parametrize("chart", ["timeline", "arena"])
+def test_a_click_lists_what_is_live_at_a_step(opened, mobilenet, chart):
+    page = opened(mobilenet)
+    assert page.input_value("#step") == str(mobilenet.peak_step)
+    page.mouse.click(*spot(page, chart, 21, 100))
+
+    def step(number):
+        return f"{number} {mobilenet.steps[number].op}"
+
+    assert [[row[0], row[1], row[3], row[5], row[6]] for row in rows(page, "live")] == [
+        [t.name, format_shape(t.shape), format_size(t.bytes), step(t.first), step(t.last)]
+        for t in mobilenet.live_at(21)
+    ]
+
+
+def test_hover_names_the_buffer_and_shows_in_both_charts(opened, mobilenet):
+    page, tensor = opened(mobilenet), mobilenet.live_at(12)[0]
+    before = pixels(page, "timeline")
+    page.mouse.move(*spot(page, "arena", 12, tensor.offset + tensor.bytes // 2))
+    assert tensor.name in page.inner_text("#tooltip") and pixels(page, "timeline") != before
+    page.mouse.move(*spot(page, "timeline", 30, 100))
+    assert format_size(mobilenet.steps[30].live_bytes) in page.inner_text("#tooltip")
+    page.mouse.move(0, 0)
+    assert page.is_hidden("#tooltip") and pixels(page, "timeline") == before
+
+
+def test_zooming_one_chart_zooms_the_other(opened, mobilenet):
+    page = opened(mobilenet)
+    before = pixels(page, "arena")
+    page.mouse.move(*spot(page, "timeline", 10, 100))
+    page.mouse.down()
+    page.mouse.move(*spot(page, "timeline", 30, 100))
+    page.mouse.up()
+    page.mouse.move(0, 0)
+    assert page.inner_text("#range") == "steps 10 to 30" and pixels(page, "arena") != before
+    page.mouse.move(*spot(page, "arena", 10, 100))
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -200)
+    page.keyboard.up("Control")
+    page.locator("#range", has_text="steps 10 to 19").wait_for()
+    page.click("#zoom-all")
+    assert pixels(page, "arena") == before
+
+
+def test_the_keyboard_alone_reaches_and_works_the_charts(opened, cells):
+    page = opened(cells)
+    for _ in range(8):  # five buttons, two curves' switches, then the timeline
+        page.keyboard.press("Tab")
+    for key, step in [("Home", 0), ("ArrowRight", 1), ("Shift+ArrowRight", 11), ("+", 11), ("p", cells.peak_step)]:
+        page.keyboard.press(key)
+        assert page.input_value("#step") == page.get_attribute("#timeline", "aria-valuenow") == str(step)
+    assert page.inner_text("#range")
+    page.keyboard.press("0")
+    assert not page.inner_text("#range")
+
+
+def test_tensors_can_be_searched_and_sorted(opened, mobilenet):
+    page, word = opened(mobilenet), mobilenet.tensors[9].name.split("/")[1] + "/"
+    page.fill("#search", word.upper())
+    found = [tensor for tensor in mobilenet.tensors if word in tensor.name]
+    assert [row[0] for row in rows(page, "tensors")] == [t.name for t in sorted(found, key=lambda t: -t.bytes)]
+    page.click("#tensors th:has-text('Made by') button")
+    assert [row[0] for row in rows(page, "tensors")] == [tensor.name for tensor in found]
+    page.keyboard.press("Enter")
+    assert [row[0] for row in rows(page, "tensors")] == [tensor.name for tensor in reversed(found)]
+    page.fill("#search", "(no such tensor")
+    assert page.inner_text("#found") == f"0 of {len(mobilenet.tensors)}"
+
+
+def test_what_to_change_leads_to_the_next_peak(opened, mobilenet):
+    page, (_, second, *_) = opened(mobilenet), next_peaks(mobilenet)
+    assert rows(page, "peaks")[0][-1].startswith(format_size(second.bytes))
+    assert "More than the budget is live" in page.inner_text("#over-budget")
+    page.click("#peaks tbody tr:nth-child(2) button")
+    assert page.input_value("#step") == str(second.steps[0])
+
+
+def test_a_module_opens_to_those_inside_it(opened, cells):
+    page = opened(cells)
+    assert rows(page, "modules")[0][0] == cells.steps[cells.peak_step].name.split("/")[1]
+    page.click("#modules button[aria-expanded=false]")
+    assert rows(page, "modules")[1][0].startswith("node")
+
+
+def test_the_theme_follows_the_system_and_can_be_switched(opened, tab, mobilenet):
+    tab.emulate_media(color_scheme="dark")
+    page, background = opened(mobilenet), "getComputedStyle(document.body).backgroundColor"
+    dark = (page.evaluate(background), pixels(page, "arena"))
+    page.click("#theme")
+    assert page.evaluate(background) == "rgb(255, 255, 255)" != dark[0] and pixels(page, "arena") != dark[1]
+
+
+def test_names_appear_as_typed(opened, odd):
+    name, plan = odd
+    page = opened(plan)
+    page.mouse.move(*spot(page, "arena", 0, plan.offsets[f"tensor {name}"] + 100))
+    assert f"model {name}" in page.inner_text("h1") and f"step {name}" in page.inner_text("#step-summary")
+    assert rows(page, "live")[0][0] == rows(page, "tensors")[0][0] == f"tensor {name}"
+    assert f"tensor {name}" in page.inner_text("#tooltip")
+
+
+def test_kernel_scratch_and_fused_tensors_are_listed(opened, winograd):
+    page, (step,) = opened(winograd), winograd.steps
+    assert f"winograd2, scratch {format_size(step.scratch.bytes)}" in page.inner_text("#live")
+    assert page.inner_text("#step-summary").endswith(f"outside the arena: {step.fused[0]}")
+
+
+def test_every_kind_of_plan_can_be_explored(opened, corner):
+    page = opened(corner)
+    page.locator("#arena").click()
+    for key in ("+", "End", "Home", "ArrowLeft", "-", "p"):
+        page.keyboard.press(key)
+    assert f"{corner.peak_bytes:,} bytes" in page.inner_text("#step-summary")
+    assert not any(word in page.inner_text("body") for word in ("NaN", "undefined", "null", "Infinity"))
+
+
+def test_a_report_of_5000_steps_builds_only_the_rows_on_show(opened):
+    page = opened(hmsched.plan(wired_stack(5000), scheduler="file", allocator="greedy"))
+    assert page.locator("tr").count() < 100
+    page.click("#tensors > button")
+    assert page.locator("#tensors tbody tr").count() == 250
