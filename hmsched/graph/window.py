@@ -1,11 +1,72 @@
-"""The geometry of sliding windows: convolutions, their transposes and pools."""
+"""The geometry of sliding windows: convolutions, their transposes, pools, padding, scaling and slices."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hmsched.errors import Error
 from hmsched.graph.ranges import Dim, Shape, ceil_div, either, high, low, maximum, minimum
+
+Places = NDArray[np.int64]
+
+
+class Span(NamedTuple):
+    """The places along one axis from `start` up to `stop`, which is left out."""
+
+    start: int
+    stop: int
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.start
+
+
+@dataclass(frozen=True, slots=True)
+class Footprint:
+    """What a stretch of an output axis reads of an input axis of `size` places.
+
+    Output place `o` reads from `(o + early) // per * step + start` up to `(o + late) // per * step + stop`.
+    """
+
+    size: int
+    step: int = 1
+    start: int = 0
+    stop: int = 1
+    per: int = 1
+    early: int = 0
+    late: int = 0
+    head: int = 0  # no stretch reads less than this far into the input,
+    tail: int = 0  # or starts closer than this to its end
+
+    @classmethod
+    def of_groups(cls, size: int, outputs: int, inputs: int, margin: int = 0) -> "Footprint":
+        """Every `outputs` places come from the next `inputs`, and `margin` more on each side."""
+        return cls(size, inputs, -margin, inputs + margin, outputs)
+
+    @classmethod
+    def of_padding(cls, size: int, before: int, after: int, mirrored: bool) -> "Footprint":
+        """Even a stretch that is all padding needs the edge that it continues."""
+        head, tail = (1 + mirrored * max(0, amount) for amount in (before, after))
+        return cls(size, 1, -before, 1 - before, head=head, tail=tail)
+
+    def first(self, starts: Places) -> Places:
+        """The first place read by stretches that begin at `starts`."""
+        return np.minimum(
+            np.maximum((starts + self.early) // self.per * self.step + self.start, 0), self.size - self.tail
+        )
+
+    def end(self, stops: Places) -> Places:
+        """The place after the last one read by stretches that end at `stops`."""
+        return np.minimum(
+            np.maximum((stops + (self.late - 1)) // self.per * self.step + self.stop, self.head), self.size
+        )
+
+    def lead(self, stops: NDArray[np.float64]) -> NDArray[np.float64]:
+        """`end` as a straight line, which goes on between places and beyond the edges."""
+        return (stops + (self.late - self.per)) * (self.step / self.per) + self.stop
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +100,25 @@ class Window:
         """With `total` places of padding, the odd one at the end for SAME_UPPER and else at the start."""
         before = total // 2 if mode == "SAME_UPPER" else total - total // 2
         return replace(self, before=before, after=total - before)
+
+    def footprint(self, size: int) -> Footprint:
+        return Footprint(size, self.stride, -self.before, self.reach - self.before)
+
+    def transposed_footprint(self, size: int) -> Footprint:
+        """A stretch that begins in a gap between windows takes the window before the gap too."""
+        early = self.before + min(0, self.stride - self.reach)
+        return Footprint(size, per=self.stride, early=early, late=self.before, head=1, tail=1)
+
+    def narrowed(self, made: Span, read: Span) -> "Window":
+        """The window that makes `made` out of `read`: only the edges of the whole keep their padding."""
+        overhang = (made.stop - 1) * self.stride + self.reach - self.before - read.stop
+        before = read.start + self.before - made.start * self.stride
+        return replace(self, before=before, after=min(self.after, max(0, overhang)))
+
+    def transposed_narrowed(self, made: Span, read: Span) -> "Window":
+        """The transposed window that crops to `made` what it makes out of `read`."""
+        after = (read.stop - 1) * self.stride + self.reach - self.before - made.stop
+        return replace(self, before=made.start + self.before - read.start * self.stride, after=after)
 
 
 def windows(attributes: Mapping[str, Any], sizes: Sequence[int], kernel: Sequence[int]) -> list[Window]:

@@ -1,0 +1,49 @@
+"""`hmsched fit`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hmsched.cli.options import PATH, json_option, model_argument, planning_options
+from hmsched.errors import Error
+from hmsched.files import check_destination
+
+
+@click.command("fit")
+@model_argument
+@click.option("-o", "--output", type=PATH, metavar="FILE.onnx", help="Write the new model, if it fits.")
+@click.option(
+    "--max-extra",
+    type=click.FloatRange(0),
+    default=25,
+    metavar="PERCENT",
+    show_default=True,
+    help="Allow so many more multiplications.",
+)
+@planning_options
+@json_option
+def command(model: Path, output: Path | None, as_json: bool, **options: Any) -> int:
+    """Rewrite a model so that it needs fewer bytes.
+
+    The new model computes the same results in pieces, in standard ONNX operators. It meets --budget with the
+    fewest extra multiplications; without a budget, the trade-off is shown and -o writes the smallest.
+    """
+    from hmsched.export.onnx_model import write_model
+    from hmsched.graph.loading import read_source
+    from hmsched.planner.encoding import to_text
+    from hmsched.rewrite.fitting import fit
+    from hmsched.viz.fitting import fit_report
+
+    if output:
+        if output.suffix.lower() != ".onnx":
+            raise Error(f"{output}: fit writes a model, so end the name with .onnx; `hmsched plan` writes the rest")
+        check_destination(output, model)
+    result = fit(model, **options)
+    if output and result.fits:
+        write_model(result.model, output, model.absolute())
+        source = read_source(output)
+        result = replace(result, plan=replace(result.plan, model=source.name, model_hash=source.digest))
+    click.echo(to_text(result.to_dict()) if as_json else fit_report(result, output and str(output)) + "\n", nl=False)
+    return 0 if result.fits else 1

@@ -1,0 +1,174 @@
+"""Rewrite a model so that it computes the same results in fewer bytes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from math import isfinite
+from numbers import Real
+from typing import Any, NamedTuple
+
+import onnx
+
+from hmsched.errors import Error, about
+from hmsched.export.onnx_model import ordered_model
+from hmsched.graph import Graph, ModelSource
+from hmsched.graph.from_onnx.parsing import opset_versions, parse_model
+from hmsched.planner import Options, Plan, plan_graph
+from hmsched.rewrite.macs import count_macs
+from hmsched.rewrite.recompute import RECOMPUTE_NOTE, recompute
+from hmsched.rewrite.tiling.preparation import OLDEST_OPSET, prepared, with_broadcasting
+from hmsched.rewrite.tiling.tiler import Tiler
+from hmsched.rewrite.tiling.trials import Trial, Trials
+
+_ROUNDS = 3  # each rewrites the smallest model of the one before
+_REWRITABLE_STEPS = 2500  # a model that has grown beyond this is not rewritten again
+_SHARES = (3 / 4, 1 / 2, 1 / 3, 1 / 4, 1 / 6, 1 / 10, 1 / 20)  # of the arena: the budgets of the trade-off
+
+
+class Figures(NamedTuple):
+    """What one version of a model needs. Nodes that only make constants are not counted."""
+
+    arena_bytes: int
+    macs: int
+    nodes: int
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A rewritten model with its plan. If the budget is out of reach, it is the smallest that was found."""
+
+    model: onnx.ModelProto = field(repr=False)
+    plan: Plan
+    before: Figures
+    after: Figures
+    max_extra: float
+    tradeoff: tuple[Figures, ...] = ()  # without a budget: versions in between, by falling arena
+    notes: tuple[str, ...] = ()
+
+    @property
+    def fits(self) -> bool:
+        """Whether the arena is within the budget, if there is one."""
+        return self.plan.fits
+
+    def to_dict(self) -> dict[str, Any]:
+        """The plan's JSON, with the multiplications and the original's figures."""
+        original = {"arena_bytes": self.before.arena_bytes, "macs": self.before.macs}
+        tradeoff = {"tradeoff": [point._asdict() for point in self.tradeoff]} if self.tradeoff else {}
+        return {**self.plan.to_dict(), "macs": self.after.macs, "original": original, **tradeoff}
+
+
+def fit(model: ModelSource, budget: int | str | None = None, *, max_extra: float = 25, **options: Any) -> Fit:
+    """Meet the budget with the fewest extra multiplications, at most `max_extra` percent; without one, go lowest.
+
+    The other keywords are those of `hmsched.plan`.
+    """
+    if isinstance(max_extra, bool) or not isinstance(max_extra, Real) or not isfinite(max_extra) or max_extra < 0:
+        raise Error(f"--max-extra must be a percentage of 0 or more, not {max_extra!r}")
+    chosen = Options.of({**options, "budget": budget})
+    graph = chosen.load(model)
+    if not graph.source or graph.source.format != "onnx":
+        raise Error(f"{graph.name}: only ONNX models can be rewritten; convert it to ONNX, or fit what it came from")
+    plan, proto = plan_graph(graph, chosen), parse_model(graph.source)
+    before = Figures(plan.arena_bytes, count_macs(graph), len(graph.nodes))
+    unchanged = Fit(proto, plan, before, before, max_extra)
+    if not graph.nodes or (chosen.budget is not None and plan.fits):
+        return unchanged
+    trials = Trials(graph, graph.source, chosen)
+    with about(graph.name):
+        starts = _starts(trials, trials.lightened(proto), graph, plan)
+        found = _versions(trials, starts, chosen.budget, before.macs + int(before.macs * max_extra / 100))
+    best = min(found, key=lambda trial: _rank(trial, chosen.budget))
+    if best.arena_bytes >= plan.arena_bytes:
+        return unchanged
+    result, final = _finished(trials, best)
+    after = Figures(final.arena_bytes, best.macs, len(best.graph.nodes))
+    tradeoff = _unbeaten([before, *(_figures(trial) for trial in found if trial is not best), after])
+    return Fit(result, final, before, after, max_extra, tradeoff if chosen.budget is None else (), best.notes)
+
+
+def _starts(trials: Trials, model: onnx.ModelProto, graph: Graph, plan: Plan) -> list[Trial]:
+    """The model in its own order, which keeps what belongs together, and in the planned one if that needs less."""
+    notes = []
+    orders = [[part.position for step in plan.steps if step.node for part in step.node.parts or (step.node,)]]
+    if (opset := opset_versions(model).get("", OLDEST_OPSET)) < OLDEST_OPSET:
+        notes.append(f"The opset is raised from {opset} to {OLDEST_OPSET}.")
+        model, orders = with_broadcasting(model), []
+        graph = trials.read(model)
+    if graph.dims:
+        bound = ", ".join(f"{name}={size}" for name, size in graph.dims.items())
+        notes.append(f"The new model's shapes are fixed at {bound}; for others, fit the original again.")
+    own = trials.run(prepared(model, graph, [node.position for node in graph.nodes]), tuple(notes))
+    others = [order for order in orders if plan.peak_bytes < own.plan.peak_bytes]
+    return [own, *(trials.run(prepared(model, graph, order), own.notes) for order in others)]
+
+
+def _versions(trials: Trials, starts: Sequence[Trial], budget: int | None, most_macs: int) -> list[Trial]:
+    """Tile and recompute; while the budget is not met, do both again to the smallest result."""
+    found = list(starts)
+    for number in range(_ROUNDS):
+        least = min(trial.arena_bytes for trial in found)
+        found += filter(None, _rewrites(trials, starts, budget, most_macs, survey=budget is None and not number))
+        best = min(found, key=lambda trial: _rank(trial, budget))
+        met = budget is not None and best.arena_bytes <= budget
+        if met or best.arena_bytes > least * 0.98 or len(best.graph.nodes) > _REWRITABLE_STEPS:
+            break
+        starts = [best]
+    return found
+
+
+def _rewrites(
+    trials: Trials, starts: Sequence[Trial], budget: int | None, most_macs: int, survey: bool
+) -> Iterator[Trial | None]:
+    start, tiler = starts[0], Tiler(trials, starts, most_macs)
+    tiled = None if budget is None else tiler.within(budget)
+    yield tiled
+    if tiled and tiled.macs <= start.macs:
+        return
+    repeated = _recomputed(trials, start, budget, (tiled.macs if tiled else most_macs) - start.macs)
+    yield repeated
+    if tiled or (repeated and budget is not None and repeated.arena_bytes <= budget):
+        return
+    yield (smallest := tiler.smallest(most_macs))
+    if survey and smallest:
+        budgets = (int(start.arena_bytes * share) for share in _SHARES)
+        yield from (tiler.within(size) for size in budgets if size > smallest.arena_bytes * 1.1)
+        yield tiler.smallest(start.macs) if smallest.macs > start.macs else None
+
+
+def _recomputed(trials: Trials, start: Trial, budget: int | None, extra_macs: int) -> Trial | None:
+    tried: list[Trial] = []
+
+    def replan(model: onnx.ModelProto) -> Plan:
+        tried.append(trials.run(model, tuple(dict.fromkeys((*start.notes, RECOMPUTE_NOTE)))))
+        return tried[-1].plan
+
+    model = recompute(start.model, start.plan, budget, extra_macs, replan)
+    return next((trial for trial in tried if trial.model is model), None)
+
+
+def _rank(trial: Trial, budget: int | None) -> tuple[int, int, int]:
+    """Bytes count only as far as they are over the budget."""
+    return max(trial.arena_bytes, budget or 0), trial.macs, len(trial.graph.nodes)
+
+
+def _finished(trials: Trials, trial: Trial) -> tuple[onnx.ModelProto, Plan]:
+    """The model with its weights, and the plan that `hmsched plan` finds for it."""
+    model = trials.restored(trial.model)
+    plan = plan_graph(trials.read(model), trials.options)
+    if plan.timed_out and plan.arena_bytes < trial.arena_bytes > (plan.budget_bytes or 0):
+        # The result rests on an order that a search with less time might miss, so the file must have it.
+        model = ordered_model(plan)
+        plan = plan_graph(trials.read(model), trials.options)
+    return model, plan
+
+
+def _figures(trial: Trial) -> Figures:
+    return Figures(trial.arena_bytes, trial.macs, len(trial.graph.nodes))
+
+
+def _unbeaten(points: Sequence[Figures]) -> tuple[Figures, ...]:
+    """Those that no smaller one matches in both multiplications and nodes, by falling arena."""
+    kept: list[Figures] = []
+    for point in sorted(points):
+        if not any(other.macs <= point.macs and other.nodes <= point.nodes for other in kept):
+            kept.append(point)
+    return tuple(reversed(kept))

@@ -1,0 +1,1 @@
+"""Rewrites a model so that it computes the same results in pieces."""

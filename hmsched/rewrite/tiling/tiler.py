@@ -1,0 +1,59 @@
+"""From estimates to models: make the cuts that the search chooses, and plan the result."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from hmsched.memory.state import Conflict
+from hmsched.rewrite.tiling.cutting import apply_cuts
+from hmsched.rewrite.tiling.estimate import Offer
+from hmsched.rewrite.tiling.profile import Profile
+from hmsched.rewrite.tiling.search import Search
+from hmsched.rewrite.tiling.trials import Trial, Trials
+
+_ATTEMPTS = 4
+
+
+class Tiler:
+    """Tiles a model that is given in one or more orders; a cut takes in steps that follow one another in one."""
+
+    def __init__(self, trials: Trials, starts: Sequence[Trial], most_macs: int) -> None:
+        self._trials, self._start, self._most_macs = trials, starts[0], most_macs
+        self._searches = [
+            Search(Profile(start.model, start.graph, start.plan, trials.sharing), most_macs - start.macs, trials.tick)
+            for start in starts
+        ]
+        self._made: dict[tuple[Search, tuple[Offer, ...]], Trial | None] = {}
+
+    def within(self, budget: int) -> Trial | None:
+        """The cheapest tiling that is found within the budget."""
+        limit = budget
+        for attempt in range(_ATTEMPTS):
+            found = [(search, offers) for search in self._searches if (offers := search.cheapest(limit)) is not None]
+            if not found:
+                return None
+            search, offers = min(found, key=lambda pair: _price(pair[1]))
+            trial = self._make(search, offers)
+            if trial is None or trial.arena_bytes <= budget:
+                return trial
+            # The estimate was low, or the pieces pack with gaps: aim lower, by more each time.
+            limit = min(limit, search.peak_of(offers)) - (trial.arena_bytes - budget) - budget * attempt // 50
+        return None
+
+    def smallest(self, most_macs: int) -> Trial | None:
+        """The tiling with the least arena that is found within so many multiplications."""
+        found = [(search, search.smallest(most_macs - self._start.macs)) for search in self._searches]
+        return self._make(*min(found, key=lambda pair: (pair[0].peak_of(pair[1]), _price(pair[1]))))
+
+    def _make(self, search: Search, offers: Sequence[Offer]) -> Trial | None:
+        key = (search, tuple(offers))
+        if key not in self._made:
+            model = apply_cuts(search.profile, [offer.cut for offer in offers])
+            self._made[key] = None
+            with suppress(Conflict):  # the pieces might leave no order in which a state stays in its place
+                trial = self._trials.run(model, self._start.notes)
+                self._made[key] = trial if trial.macs <= self._most_macs else None
+        return self._made[key]
+
+
+def _price(offers: Sequence[Offer]) -> tuple[int, int]:
+    return sum(offer.extra_macs for offer in offers), sum(offer.extra_nodes for offer in offers)

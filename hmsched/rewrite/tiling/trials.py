@@ -1,0 +1,75 @@
+"""Planning one version of a model after another, without dragging its weights along."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+import onnx
+
+from hmsched.graph import Graph, Source
+from hmsched.graph.from_onnx import read_graph
+from hmsched.planner import Options, Plan, plan_graph
+from hmsched.rewrite.macs import count_macs
+from hmsched.targets.arm import ARM_CPU
+
+_HEAVY_BYTES = 2**16  # far more than any constant that sets a shape
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A version of the model, planned in the order of its nodes."""
+
+    model: onnx.ModelProto
+    graph: Graph
+    plan: Plan
+    macs: int
+    notes: tuple[str, ...] = ()
+
+    @property
+    def arena_bytes(self) -> int:
+        return self.plan.arena_bytes
+
+
+class Trials:
+    """Reads and plans the versions of one model, under the user's options."""
+
+    def __init__(self, original: Graph, source: Source, options: Options) -> None:
+        self.options, self._source, self._bounds = options, source, original.max_shapes
+        self.sharing = options.target_for(original).sharing_under(options.reuse)
+        self._weights: dict[str, onnx.TensorProto] = {}
+        # A rewrite brings its own order, and faster kernels would only fill what room is left.
+        scheduler = "file" if options.scheduler == "hierarchical" else options.scheduler
+        conv = options.conv or ("direct" if options.target == ARM_CPU.name else None)
+        self._quick = replace(options, scheduler=scheduler, conv=conv, progress=None)
+
+    def lightened(self, model: onnx.ModelProto) -> onnx.ModelProto:
+        """A copy with stand-ins for the large weights, which `restored` puts back."""
+        result = onnx.ModelProto()
+        result.CopyFrom(model)
+        for tensor, own in zip(model.graph.initializer, result.graph.initializer, strict=True):
+            if tensor.data_type != onnx.TensorProto.INT64 and tensor.ByteSize() > _HEAVY_BYTES:
+                self._weights[tensor.name] = tensor
+                own.CopyFrom(onnx.TensorProto(name=tensor.name, dims=tensor.dims, data_type=tensor.data_type))
+                own.data_location = onnx.TensorProto.EXTERNAL
+        return onnx.ModelProto.FromString(result.SerializeToString())  # which lets go of the copied bytes
+
+    def restored(self, model: onnx.ModelProto) -> onnx.ModelProto:
+        result = onnx.ModelProto()
+        result.CopyFrom(model)
+        for tensor in result.graph.initializer:
+            if tensor.name in self._weights:
+                tensor.CopyFrom(self._weights[tensor.name])
+        return result
+
+    def read(self, model: onnx.ModelProto) -> Graph:
+        """The graph of a version, as if its file lay where the original does."""
+        data = model.SerializeToString()
+        source = replace(self._source, data=data, digest=hashlib.sha256(data).hexdigest())
+        return read_graph(source, self.options.dims or {}, self.options.input_shapes or {}, self._bounds)
+
+    def run(self, model: onnx.ModelProto, notes: tuple[str, ...] = ()) -> Trial:
+        graph = self.read(model)
+        return Trial(model, graph, plan_graph(graph, self._quick), count_macs(graph), notes)
+
+    def tick(self, best_bytes: int, goal_bytes: int) -> None:
+        if self.options.progress:
+            self.options.progress("rewrite", best_bytes, goal_bytes)
