@@ -6,10 +6,14 @@ from math import prod
 from typing import Any
 
 from hmsched.errors import Error
+from hmsched.graph.from_onnx.stored import plain_attributes
+from hmsched.graph.from_onnx.structure import Entry
 from hmsched.graph.window import Window, transposed_windows, windows
+from hmsched.rewrite.gradients.forward import Forward
 from hmsched.rewrite.gradients.site import Gradient, Site
 from hmsched.rewrite.gradients.sums import contract
 from hmsched.rewrite.gradients.tape import Term
+from hmsched.units import format_shape
 
 
 @dataclass(frozen=True)
@@ -128,13 +132,19 @@ def _convolution(site: Site) -> Term:
     return correlate(site.dy, x, filters, x.shape[0], geometry, group)
 
 
-def check_channels(site: Site) -> None:
-    """Refuse a convolution that no runtime would run."""
-    group, filters, bias = site.attributes.get("group", 1), site.input(1), site.optional(2)
-    if group < 1 or site.fixed(filters.shape)[0] % group:
-        raise Error(f"its filter's first axis of {filters.shape[0]} does not divide into {group} groups")
-    if bias and bias.shape != site.y.shape[1:2]:
-        raise Error(f"its bias has the shape {list(bias.shape)}, and it makes {site.y.shape[1]} channels")
+def _check(forward: Forward, entry: Entry) -> None:
+    """Refuse what no runtime would run, though its sizes can be planned."""
+    attributes, (_, filters, *bias) = plain_attributes(entry.proto), entry.inputs
+    group, first, channels = attributes.get("group", 1), forward.shape(filters)[0], forward.shape(entry.outputs[0])[1]
+    if group < 1 or (first or 0) % group:
+        fault = f"its filter's first axis of {first} does not divide into {group} groups"
+    elif any(bias) and forward.shape(bias[0]) != (channels,):
+        fault = f"its bias is {format_shape(forward.shape(bias[0]))}, and it makes {channels} channels"
+    elif any(attributes.get("pads", ())) and attributes.get("auto_pad", "NOTSET") != "NOTSET":
+        fault = f"it has both pads and the auto_pad {attributes['auto_pad']}"
+    else:
+        return
+    raise Error(f"{entry.label} is inconsistent: {fault}; mend the node, or export the model again")
 
 
-ROWS = {"Conv ConvTranspose": Gradient(_convolution, 3, bias=2)}
+ROWS = {"Conv ConvTranspose": Gradient(_convolution, 3, bias=2, check=_check)}

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import onnx
 
-from hmsched.rewrite.gradients.forward import Shape
+from hmsched.graph.from_onnx.structure import Entry
+from hmsched.rewrite.gradients.forward import Forward, Shape
 from hmsched.rewrite.gradients.tape import Tape, Term
 
 
@@ -62,3 +63,4 @@ class Gradient(NamedTuple):
     inputs: int | None = 1  # how many inputs it covers, or None for all; the rest are settings, never trained
     bias: int | None = None  # which input is a bias
     outputs: int | None = 1  # how many outputs it covers
+    check: Callable[[Forward, Entry], None] | None = None  # of every such node, trained or not

@@ -28,6 +28,8 @@ def weight_gradients(
     unread = Counter(name for entry in entries for name in entry.inputs + entry.captured if name in trained)
     yield from ((name, gradients[name]) for name in weights if not unread[name])
     for entry in reversed(entries):
+        if (row := gradient_of(entry)) and row.check:
+            row.check(forward, entry)
         if not reached.isdisjoint(entry.outputs) and (steered := changing.intersection(settings(entry))):
             raise Error(
                 f"{entry.label} has no gradient for its input {min(steered)!r}, which training changes\n{_CURE}"

@@ -22,6 +22,8 @@ class Move(NamedTuple):
 class _Chain(NamedTuple):
     steps: tuple[int, ...]
     held: frozenset[Block]  # what they read that would otherwise be gone by then
+    macs: int
+    cost: float
 
 
 def idle_blocks(trace: Trace) -> list[Block]:
@@ -33,24 +35,22 @@ def idle_blocks(trace: Trace) -> list[Block]:
 
 def best_move(trace: Trace, block: Block, target: int, spare_macs: int) -> Move | None:
     """The most worthwhile way to be rid of an idle block during the peak."""
-    steps, peak = trace.tasks.steps, trace.peak_place
+    tasks, peak = trace.tasks, trace.peak_place
     index = bisect_left(block.uses, peak)
-    dropped, needed = block.uses[index - 1], block.uses[index]
-    read_later = {name for place in block.uses[index:] for name in steps[trace.order[place]].reads}
-    maker = steps[trace.tasks.makers[block.name]]
-    # Where nothing has read it yet, its maker is only moved.
-    moved = maker if index == 1 and len(maker.makes) == 1 and not maker.essential else None
+    read_later = {name for place in block.uses[index:] for name in tasks.steps[trace.order[place]].reads}
+    if block.death == len(trace.order):
+        read_later.update(tasks.outputs.intersection(tasks.steps[trace.order[block.uses[-1]]].makes))
+    needed = block.uses[index] if index < len(block.uses) else len(trace.order)
     best, places = None, [needed]
     for place in places:
         wanted = {name for name in read_later if _lies_in(trace, name, block, place)}
         for chain in _chains(trace, block, wanted, place):
-            if sum(steps[step].macs for step in chain.steps) - (moved.macs if moved else 0) > spare_macs:
+            if chain.macs > spare_macs:
                 break
             if place == needed and len(places) < 3:  # it may be better made while its sources are still there
-                places += {held.death for held in chain.held if held.death > peak}.difference(places)
+                places += sorted({held.death for held in chain.held if held.death > peak}.difference(places))
             if sum(held.bytes for held in chain.held if held.death < peak) < block.bytes:
-                cost = sum(steps[step].cost for step in chain.steps) - (moved.cost - 1 if moved else 0)
-                worth = _relief(trace, block, chain, dropped, place, target) / cost
+                worth = _relief(trace, block, chain, block.uses[index - 1], place, target) / chain.cost
                 if worth > (best.worth if best else 0):
                     best = Move(worth, place, chain.steps)
     return best
@@ -58,7 +58,7 @@ def best_move(trace: Trace, block: Block, target: int, spare_macs: int) -> Move 
 
 def _lies_in(trace: Trace, name: str, block: Block, place: int) -> bool:
     maker = trace.tasks.makers.get(name)
-    return maker is not None and trace.first_place[maker] < place and trace.block_before(name, place) is block
+    return maker is not None and trace.first_place[maker] < place and trace.copy_before(name, place).block is block
 
 
 def _chains(trace: Trace, block: Block, wanted: set[str], place: int) -> Iterator[_Chain]:
@@ -66,22 +66,31 @@ def _chains(trace: Trace, block: Block, wanted: set[str], place: int) -> Iterato
     tasks = trace.tasks
     chosen: list[int] = []
     missing = dict.fromkeys(wanted, block)
+    macs, cost = 0, 1.0
+    moved: set[int] = set()  # places of the runs that only the chain needed, and that it therefore replaces
     while len(chosen) < _LONGEST_CHAIN:
         options = [tasks.makers[name] for name in missing if name in tasks.makers]
         step = max((step for step in options if tasks.steps[step].repeatable), default=None)
         if step is None:
             return
         chosen.append(step)
-        for name in tasks.steps[step].makes:
+        task = tasks.steps[step]
+        for name in task.makes:
             missing.pop(name, None)
-        for name in tasks.steps[step].reads:
+        copy = trace.copy_before(task.makes[0], place)
+        readers = (use for use in copy.block.uses if copy.place < use < place)
+        if len(task.makes) == 1 and not task.essential and all(use in moved for use in readers):
+            moved.add(copy.place)
+        else:
+            macs, cost = macs + task.macs, cost + task.cost
+        for name in task.reads:
             if name in tasks.replaced_by and trace.first_place[tasks.replaced_by[name]] < place:
                 return  # the state has been overwritten by then
-            source = trace.block_before(name, place)
+            source = trace.copy_before(name, place).block
             if source is block or source.death < place:
                 missing[name] = source
         if block not in missing.values():
-            yield _Chain(tuple(reversed(chosen)), frozenset(missing.values()))
+            yield _Chain(tuple(reversed(chosen)), frozenset(missing.values()), macs, cost)
 
 
 def _relief(trace: Trace, block: Block, chain: _Chain, dropped: int, place: int, target: int) -> float:
@@ -92,11 +101,11 @@ def _relief(trace: Trace, block: Block, chain: _Chain, dropped: int, place: int,
     after[dropped + 1 - start :] -= block.bytes
     for held in chain.held:
         after[held.death + 1 - start :] += held.bytes
-    around = min(trace.during[place - 1], trace.during[place])
-    height = around - block.bytes + _own_peak(trace, chain)
+    neighbours = trace.during[place - 1 : place + 1]
+    height = neighbours.min() - block.bytes + _own_peak(trace, chain)
     if max(height, after.max() + target) > trace.peak:
         return 0
-    hump = max(0, height - max(target, trace.during[place]))
+    hump = max(0, height - max(target, neighbours[-1]))
     return float(np.maximum(before, 0).sum() - np.maximum(after, 0).sum() - hump)
 
 

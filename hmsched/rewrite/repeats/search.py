@@ -127,8 +127,8 @@ def _repeats(trace: Trace) -> list[tuple[tuple[int, int], int]]:
 def _has_room(trace: Trace, place: int, target: int) -> bool:
     """A quick test of whether the earlier copy might stay until `place`, if what is held for the repeat went."""
     task = trace.tasks.steps[trace.order[place]]
-    earlier = trace.block_before(task.makes[0], place)
-    sources = (trace.block_before(name, place) for name in task.reads)
+    earlier = trace.copy_before(task.makes[0], place).block
+    sources = (trace.copy_before(name, place).block for name in task.reads)
     freed = sum(block.bytes for block in sources if block.death == place and block.uses[0] < trace.peak_place)
     between = trace.during[earlier.death + 1 : place]
     return len(task.makes) > 1 or bool(between.max(initial=0) + earlier.bytes - freed <= target)

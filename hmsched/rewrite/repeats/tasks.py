@@ -6,7 +6,7 @@ from math import prod
 
 from hmsched.graph import Graph, Node
 from hmsched.graph.traits import Trait, having
-from hmsched.memory import MemoryModel
+from hmsched.memory import MemoryModel, Storage
 from hmsched.rewrite.macs import node_macs
 
 _RANDOM = having(Trait.RANDOM)
@@ -43,22 +43,26 @@ class Tasks:
     bytes: Mapping[str, int]
     makers: Mapping[str, int]
     pinned: frozenset[str]  # live to the end
+    outputs: frozenset[str]
     replaced_by: Mapping[str, int]  # a state and its views -> the step that writes the next state over them
 
     @classmethod
     def of(cls, model: MemoryModel) -> "Tasks":
         graph, storages = model.graph, model.storages
         storage_of = {name: index for index, storage in enumerate(storages) for name in storage.tensors}
-        pinned = frozenset(name for storage in storages if storage.pinned for name in storage.tensors)
         followed = {step for node in graph.nodes for step in node.after}
-        outputs, steps = set(graph.outputs), []
+        # An output that nothing reads can be made later instead, which is a repeat whose first run is dropped.
+        waiting = (own for index, own in enumerate(storages) if index not in model.state and _is_unread(graph, own))
+        late = {name for own in waiting if followed.isdisjoint((own.maker, *own.readers)) for name in own.tensors}
+        pinned = frozenset(name for storage in storages if storage.pinned for name in storage.tensors)
+        outputs, steps = frozenset(graph.outputs), []
         for step, (node, use) in enumerate(zip(graph.nodes, model.uses, strict=True)):
             macs = node_macs(graph, node)
             elements = sum(prod(graph.tensors[name].shape) for name in node.outputs if use.makes)
-            repeatable = pinned.isdisjoint(node.outputs) and all(
+            repeatable = late.issuperset(pinned.intersection(node.outputs)) and all(
                 _gives_the_same_again(graph, part) for part in node.parts or (node,)
             )
-            read = any(graph.readers[name] for name in node.outputs) and outputs.isdisjoint(node.outputs)
+            read = any(graph.readers[name] or name in outputs for name in node.outputs)
             steps.append(
                 Task(
                     reads=node.reads,
@@ -74,7 +78,15 @@ class Tasks:
             )
         sizes = {name: storages[index].bytes for name, index in storage_of.items()}
         replaced = {name: storages[new].maker for new, old in model.state.items() for name in storages[old].tensors}
-        return cls(tuple(steps), graph.inputs, sizes, graph.makers, pinned, replaced)
+        return cls(tuple(steps), graph.inputs, sizes, graph.makers, pinned, outputs, replaced)
+
+
+def _is_unread(graph: Graph, storage: Storage) -> bool:
+    """Whether it is an output and nothing else: the last of a row of views of its maker's only result."""
+    *earlier, last = storage.tensors
+    alone = storage.maker >= 0 and len(graph.nodes[storage.maker].outputs) == 1
+    in_a_row = all(len(graph.readers[name]) == 1 and name not in graph.outputs for name in earlier)
+    return storage.pinned and alone and in_a_row and len(storage.readers) == len(earlier) and not graph.readers[last]
 
 
 def _gives_the_same_again(graph: Graph, node: Node) -> bool:

@@ -21,7 +21,9 @@ class Block:
 
 
 @dataclass(slots=True)
-class _Copy:
+class Copy:
+    """One making of a tensor."""
+
     place: int
     block: Block
 
@@ -33,7 +35,7 @@ class Trace:
         self.tasks = tasks
         self.order, self.first_place = _without_unread(tasks, order)
         self.blocks = [Block(name, tasks.bytes[name], [-1], -1) for name in tasks.inputs]
-        self._copies = {block.name: [_Copy(-1, block)] for block in self.blocks}
+        self._copies = {block.name: [Copy(-1, block)] for block in self.blocks}
         self.macs, self.cost = 0, 0.0
         extra, overwrites = self._follow()
         change = [0] * (len(self.order) + 2)
@@ -48,10 +50,10 @@ class Trace:
         self.peak_place = int(self.during.argmax())
         self.peak = int(self.during[self.peak_place])
 
-    def block_before(self, name: str, place: int) -> Block:
+    def copy_before(self, name: str, place: int) -> Copy:
         """The copy that a step would read if it were put in front of `place`."""
         copies = self._copies[name]
-        return copies[bisect_left(copies, place, key=attrgetter("place")) - 1].block
+        return copies[bisect_left(copies, place, key=attrgetter("place")) - 1]
 
     def _follow(self) -> tuple[list[int], list[tuple[int, Block]]]:
         """Find the blocks and their uses; gives each place's scratch, and what it may overwrite."""
@@ -74,13 +76,13 @@ class Trace:
                     block = Block(name, sizes[name], [place], place)
                     self.blocks.append(block)
                 latest[name] = block
-                copies.setdefault(name, []).append(_Copy(place, block))
+                copies.setdefault(name, []).append(Copy(place, block))
         return scratch, overwrites
 
 
 def _without_unread(tasks: Tasks, order: Sequence[int]) -> tuple[list[int], dict[int, int]]:
     first = _first_places(order)
-    wanted: set[str] = set()
+    wanted = set(tasks.outputs)
     kept = []
     for place in reversed(range(len(order))):
         step = order[place]
