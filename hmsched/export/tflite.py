@@ -28,6 +28,8 @@ _PLAN_VERSION = 1
 def write_tflite(plan: Plan, path: Path) -> None:
     """Write the planned model, unless it could need more than the original."""
     file = PlannedFile.of(plan)
+    for fault in file.misfits():
+        raise Error(f"the plan cannot be put into the file: {fault}; plan the model again")
     reason = file.reason_to_keep
     if reason and not file.original_serves:
         cure = "try --scheduler file" if file.at_risk else "leave out --io kept, --state and --align"

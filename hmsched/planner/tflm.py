@@ -7,7 +7,7 @@ from hmsched.arena.buffers import Buffer, most_live
 from hmsched.errors import Error, listing
 from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph
-from hmsched.graph.from_tflite.model import PLAN_KEY
+from hmsched.graph.from_tflite.model import LARGEST_ARENA, PLAN_KEY
 from hmsched.planner.options import Options
 from hmsched.planner.result import Baseline, Plan
 from hmsched.planner.tflm_file import PlannedFile
@@ -16,7 +16,6 @@ from hmsched.targets.tflm import ALIGNMENT, REFERENCE
 from hmsched.targets.tflm_arena import Head, interpreter_head
 from hmsched.units import round_up
 
-_LARGEST_HEAD = 2**31 - 1  # a file's offsets have 32 bits and a sign
 _COMPRESSED = "COMPRESSION_METADATA"
 
 
@@ -25,11 +24,13 @@ def beside_interpreter(plan: Plan, options: Options) -> Plan:
     graph = plan.graph
     assert graph is not None
     if not graph.source or graph.source.format != "tflite":
-        return _beside_converted(plan, graph)
+        return _beside_converted(plan, graph, options)
     if options.io == "external":
         raise Error("TFLite Micro keeps inputs and outputs in its arena; choose --io shared or --io kept")
+    if options.fuse:
+        raise Error("TFLite Micro runs the file's operators as they are; leave --fuse out")
     file = PlannedFile.of(plan)
-    if max(plan.arena_bytes, file.before.bytes) > _LARGEST_HEAD:
+    if max(plan.arena_bytes, file.before.bytes) > LARGEST_ARENA:
         raise Error("its arena is over 2 GiB, which TFLite Micro cannot address; use a smaller input")
     file = _keeping_inputs(file) if options.io == "kept" else _leaving_room(file)
     # Tensors that nothing uses still get room, whatever the order.
@@ -46,10 +47,16 @@ def _with_baseline(plan: Plan, head: Head, *notes: str) -> Plan:
     return replace(plan, baselines=baselines, notes=(*plan.notes, *notes))
 
 
-def _beside_converted(plan: Plan, graph: Graph) -> Plan:
+def _beside_converted(plan: Plan, graph: Graph, options: Options) -> Plan:
     """An ONNX model, against what the interpreter would need for the same operators and tensors."""
     notes = []
-    if any(tensor.dtype.startswith("float") for tensor in plan.live_at(plan.peak_step)[:1]):
+    if not options.fuse and any(
+        node.op == "DequantizeLinear" and node.outputs[0] not in graph.outputs for node in graph.nodes
+    ):
+        notes.append(
+            "The operators between DequantizeLinear and QuantizeLinear count as float; --fuse makes them int8."
+        )
+    elif any(tensor.dtype.startswith("float") for tensor in plan.live_at(plan.peak_step)[:1]):
         notes.append("CMSIS-NN computes on integers, but the largest tensor at the peak is float, and counts as such.")
     if any(node.bodies for node in graph.nodes):  # a converter would rebuild them, so there is nothing to compare
         return replace(plan, notes=(*plan.notes, *notes))

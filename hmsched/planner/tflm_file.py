@@ -6,11 +6,11 @@ from functools import cached_property
 
 from hmsched.errors import Error
 from hmsched.graph import Graph, Node, Tensor
-from hmsched.graph.from_tflite.model import ONLINE, PLAN_KEY, Model
+from hmsched.graph.from_tflite.model import LARGEST_ARENA, ONLINE, PLAN_KEY, Model
 from hmsched.graph.from_tflite.operators import KNOWN
 from hmsched.graph.from_tflite.parsing import parse_model
 from hmsched.planner.result import Body, Plan
-from hmsched.targets.tflm import ALIGNMENT
+from hmsched.targets.tflm import ALIGNMENT, TFLM_TARGETS
 from hmsched.targets.tflm_arena import Head, interpreter_head
 
 
@@ -54,6 +54,21 @@ class PlannedFile:
         placed = {tensor.name: tensor.offset for part in self.parts.values() for tensor in part.tensors}
         offsets = ((tensor.name, placed.get(tensor.name, 0)) for n in self.parts for tensor in self._computed(n))
         return {name: offset for name, offset in offsets if offset is not None}
+
+    def misfits(self) -> Iterator[str]:
+        """What a stored plan has wrong that keeps it from being put into the file at all."""
+        if self.plan.target not in (target.name for target in TFLM_TARGETS):
+            yield f"its target {self.plan.target!r} does not run TFLite models"
+        for number in (number for number, count in self.model.callers.items() if count == 1):
+            subgraph = self.model.subgraphs[number]
+            if sorted(self.orders.get(number, [-1])) != list(range(len(subgraph.operators))):
+                yield f"its steps are not the operators of {subgraph.name!r}, each once"
+                return
+            used = {*subgraph.inputs, *(index for operator in subgraph.operators for index in operator.outputs)}
+            placed = {tensor.name: tensor.offset for tensor in self.parts[number].tensors}
+            for tensor in (subgraph.tensors[index] for index in sorted(used) if subgraph.in_arena(index)):
+                if (offset := placed.get(tensor.name)) is None or not 0 <= offset <= LARGEST_ARENA - tensor.bytes:
+                    yield f"{tensor.name!r} has no offset that the file can hold"
 
     def offset_list(self) -> list[int]:
         """An offset for each tensor of each subgraph, as the file holds them."""

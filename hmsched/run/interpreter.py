@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from hmsched.errors import Error
-from hmsched.graph.from_tflite.model import Model
+from hmsched.graph.from_tflite.model import LARGEST_ARENA, Model
 from hmsched.units import round_up
 
-_LARGEST_ARENA = 2**31 - 16
 INSTALL = 'install it with `pip install "hmsched[tflm]"` (Linux on x86-64)'
 
 
@@ -53,7 +52,7 @@ def ample_arena(model: Model, plan_bytes: int = 0) -> int:
     """Room for a plan, a copy of every tensor, all scratch and the tail. Pages that are not touched cost nothing."""
     tensors = [tensor for subgraph in model.subgraphs for tensor in subgraph.tensors]
     room = 2**24 + 2 * plan_bytes + sum(1024 + 10 * tensor.bytes for tensor in tensors)
-    return min(_LARGEST_ARENA, round_up(room, 1024))
+    return min(LARGEST_ARENA, round_up(room, 1024))
 
 
 def run_jobs(jobs: Sequence[Job]) -> list[Run]:

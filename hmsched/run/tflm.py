@@ -7,17 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from hmsched.errors import Error, about, listing, suggestion
+from hmsched.errors import Error, suggestion
 from hmsched.export.tflite import planned_bytes
 from hmsched.graph import Tensor
 from hmsched.graph.from_tflite.model import OUTER_WEIGHTS
 from hmsched.graph.from_tflite.operators import PARTIAL_WRITERS
 from hmsched.planner import Plan
-from hmsched.planner.checker import faults
 from hmsched.planner.tflm_file import PlannedFile
 from hmsched.run.interpreter import Job, Run, ample_arena, run_jobs
 from hmsched.run.verdict import Verification
-from hmsched.targets import TARGETS
 from hmsched.targets.tflm import ALIGNMENT, REFERENCE
 from hmsched.units import format_shape, round_up
 
@@ -31,13 +29,12 @@ _UNWATCHED_TYPES = ("resource", "int4", "int2", "uint4")
 def verify_tflite(plan: Plan, input_data: Mapping[str, _Array] | None = None) -> Verification:
     """Run the model with and without the plan, and compare every tensor of its main subgraph bit for bit."""
     file = PlannedFile.of(plan)
-    with about(file.graph.name):
-        if file.model.has_outer_weights:
-            raise Error(OUTER_WEIGHTS)
-        feeds = _feeds(file, input_data)
-        for fault in _unwritable(file):
-            return Verification(plan, f"The plan cannot be put into the file: {fault}.", passed=False)
-        return _Comparison(file, feeds).verdict()
+    if file.model.has_outer_weights:
+        raise Error(OUTER_WEIGHTS)
+    feeds = _feeds(file, input_data or {})
+    for fault in file.misfits():
+        return Verification(plan, f"the plan cannot be put into the file: {fault}", passed=False)
+    return _Comparison(file, feeds).verdict()
 
 
 class _Comparison:
@@ -78,9 +75,9 @@ class _Comparison:
         kernels = "" if plan.target == REFERENCE else ", with the reference kernels and not CMSIS-NN's"
         return Verification(
             plan,
-            f"In TFLite Micro{kernels}, the outputs and the {len(self.step_of):,} tensors that the main subgraph "
-            f"computes are identical over {len(self.feeds)} invocations. The head is {planned.head:,} bytes with the "
-            f"plan, and {original.head:,} as the file is.",
+            f"in TFLite Micro{kernels}, the outputs and the {len(self.step_of):,} tensors that the main subgraph "
+            f"computes are identical over {len(self.feeds)} invocations; the head is {planned.head:,} bytes with the "
+            f"plan, and {original.head:,} as the file is",
         )
 
     def _sparing(self) -> _Feeds:
@@ -95,18 +92,17 @@ class _Comparison:
     def _faults(self, truth: Run, original: Run, watched: Run, planned: Run) -> Iterator[tuple[str, int | None]]:
         plan = self.plan
         if failure := planned.failure or watched.failure:
-            yield f"TFLite Micro runs the original, but not the planned file: {failure}.", None
+            yield f"TFLite Micro runs the original, but not the planned file: {failure}", None
         yield from self._differences(truth, watched)
         if not self.cleared:  # otherwise an output holds leftovers, which depend on the layout
             yield from self._differences(truth, planned)
         if original.failure or (not self.cleared and any(self._differences(truth, original))):
-            yield "The offline plan that the file already carries is broken; write a new one with -o.", None
+            yield (
+                "the offline plan that the file already carries is broken; write a new one with `hmsched plan -o`",
+                None,
+            )
         if plan.target == REFERENCE and planned.head > plan.arena_bytes:
-            yield f"The interpreter's head is {planned.head:,} bytes, and the plan says {plan.arena_bytes:,}.", None
-        # Data can hide an overlap, as when both tensors are saturated.
-        if all(step.node for _, body in plan.all_bodies() for step in body.steps):
-            for fault in faults(plan, TARGETS[plan.target].sharing):
-                yield f"These inputs gave the right results, but the plan is unsound: {fault}.", None
+            yield f"the interpreter's head is {planned.head:,} bytes, and the plan says {plan.arena_bytes:,}", None
 
     def _differences(self, truth: Run, run: Run) -> Iterator[tuple[str, int | None]]:
         """By invocation, and in each the inner tensors in running order before the outputs."""
@@ -118,41 +114,21 @@ class _Comparison:
                     name = self.main.tensors[indices[place]].name
                     step = self.step_of[indices[place]] if place >= outputs else None
                     where = "an output" if step is None else f"made at step {step}, {self.plan.steps[step].op}"
-                    yield f"{name!r}, {where}, differs from the original's in invocation {invocation}.", step
+                    yield f"{name!r}, {where}, differs from the original's in invocation {invocation}", step
 
 
-def _unwritable(file: PlannedFile) -> Iterator[str]:
-    """What a stored plan may have wrong that cannot even be tried."""
-    if file.plan.target not in TARGETS or "tflite" not in TARGETS[file.plan.target].formats:
-        yield f"its target {file.plan.target!r} does not run TFLite models"
-    for number, subgraph in enumerate(file.model.subgraphs):
-        if file.model.callers[number] == 1:
-            if sorted(file.orders.get(number, [-1])) != list(range(len(subgraph.operators))):
-                yield f"its steps are not the operators of {subgraph.name!r}, each once"
-            placed = {tensor.name: tensor.offset for tensor in file.parts[number].tensors}
-            for index in (*subgraph.inputs, *(index for one in subgraph.operators for index in one.outputs)):
-                tensor, offset = subgraph.tensors[index], placed.get(subgraph.tensors[index].name)
-                if subgraph.in_arena(index) and (offset is None or not 0 <= offset < 2**31 - tensor.bytes):
-                    yield f"{tensor.name!r} has no offset that the file can hold"
-
-
-def _feeds(file: PlannedFile, given: Mapping[str, _Array] | None) -> _Feeds:
+def _feeds(file: PlannedFile, given: Mapping[str, _Array]) -> _Feeds:
     """The inputs of each invocation. Under --io kept each set comes twice, to see that it is still there."""
     main = file.model.subgraphs[0]
     inputs = {place: main.tensors[index] for place, index in enumerate(main.inputs) if index not in main.buffers}
     has_state = any(node.after for node in file.graph.nodes) or any(one.variables for one in file.model.subgraphs)
     count = _INVOCATIONS_WITH_STATE if has_state else _INVOCATIONS
-    if given is None:
-        rng = np.random.default_rng(0)
-        series = {place: [_random(tensor, rng) for _ in range(count)] for place, tensor in inputs.items()}
-    else:
-        names = [tensor.name for tensor in inputs.values()]
-        for name in given.keys() - set(names):
-            raise Error(f"the input data has {name!r}, which is not an input; {suggestion(name, names)}")
-        if missing := [name for name in names if name not in given]:
-            raise Error(f"the input data lacks {listing(missing)}; give an array for each input")
-        series = {place: _series(tensor, np.asarray(given[tensor.name])) for place, tensor in inputs.items()}
-        count = max([count, *map(len, series.values())])
+    names = [tensor.name for tensor in inputs.values()]
+    for name in sorted(given.keys() - set(names)):
+        raise Error(f"the input data has {name!r}, which is not an input; {suggestion(name, names)}")
+    series = {place: _series(one, np.asarray(given[one.name])) for place, one in inputs.items() if one.name in given}
+    count, rng = max([count, *map(len, series.values())]), np.random.default_rng(0)
+    series |= {place: [_random(one, rng) for _ in range(count)] for place, one in inputs.items() if place not in series}
     feeds = [{place: arrays[number % len(arrays)] for place, arrays in series.items()} for number in range(count)]
     return [feed for feed in feeds for _ in range(1 + (file.plan.io == "kept"))]
 

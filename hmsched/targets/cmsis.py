@@ -63,11 +63,9 @@ def cmsis_requests(graph: Graph, node: Node, mve: bool) -> list[int]:
     for part in node.parts or (node,):
         if part.kind in _RULES:
             rule, *places = _RULES[part.kind]
-            names = [quantised.get(name, name) for name in map(part.inputs.__getitem__, places)]
-            if all(name in graph.tensors or name in graph.constants for name in names):
-                x, weights = map(graph.tensor, names)
-                if x.dtype in _QUANTISED:
-                    return rule(_Call(graph, part, x, weights, graph.tensor(node.outputs[0]), mve))
+            x, weights = (graph.tensor(quantised.get(part.inputs[place], part.inputs[place])) for place in places)
+            if x.dtype in _QUANTISED:
+                return rule(_Call(graph, part, x, weights, graph.tensor(node.outputs[0]), mve))
     return reference_requests(graph, node)
 
 

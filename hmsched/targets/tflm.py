@@ -54,6 +54,7 @@ def _target(name: str) -> Target:
         scratch_bytes=lambda graph, node: sum(scratch_requests(name, graph, node)),
         formats=("tflite",) if name == REFERENCE else ("tflite", "onnx"),
         rounds_sizes=True,
+        can_fuse=name != REFERENCE,  # an ONNX model spells one int8 kernel as several operators
         notes=() if name == REFERENCE else (_UNMEASURED,),
     )
 

@@ -68,3 +68,14 @@ def test_an_int8_onnx_model_gets_the_same_scratch():
     plan = hmsched.plan(quantised_convolution((16, 16, 5, 5), 1), target="tflm-cmsis-dsp")
     assert plan.arena_bytes == plan.baselines["tflm"].arena_bytes == 2 * 1024 + 1600
     assert any("not from a run" in note for note in plan.notes)
+
+
+def test_a_fused_qdq_convolution_is_the_int8_kernel():
+    made = model(
+        """(int8[1,16,8,8] x) => (int8[1,16,8,8] y) <float s = {0.1}, int8 z = {0}> {
+        a = DequantizeLinear(x, s, z)  v = DequantizeLinear(w, s, z)
+        b = Conv<pads=[2,2,2,2]>(a, v)  y = QuantizeLinear(b, s, z) }"""
+    )
+    made.graph.initializer.append(numpy_helper.from_array(np.ones((16, 16, 5, 5), "int8"), "w"))
+    assert hmsched.plan(made, target="tflm-cmsis-dsp", fuse=True).arena_bytes == 2 * 1024 + 1600
+    assert any("--fuse" in note for note in hmsched.plan(made, target="tflm-cmsis-dsp").notes)

@@ -92,8 +92,8 @@ def test_planning_a_planned_file_gains_nothing_and_does_not_grow_it(written):
 def test_a_plan_that_needs_more_is_never_written(written):
     net = Net()
     original = build(net.returning(net.dense(net.dense(net.input((1, 64)), 64), 64)))
-    padded = hmsched.plan(original, allocator="hmcos", align=16)
-    assert written(padded) == original or head(written(padded)) <= head(original)
+    padded = hmsched.plan(original, allocator="hmcos")
+    assert head(written(padded)) == 512 and says(padded, "will use 512")
     kept = hmsched.plan(original, io="kept")
     assert kept.arena_bytes == 768 and says(kept, "is not written")
     with pytest.raises(Error, match="the original needs only 512 bytes"):
@@ -147,6 +147,7 @@ def test_offsets_that_an_unknown_operator_may_rely_on_are_kept(written):
 def test_options_that_the_interpreter_cannot_honour_are_refused(tmp_path):
     for net, options, words in [
         (branchy(), {"io": "external"}, "in its arena"),
+        (branchy(), {"fuse": True, "target": "tflm-cmsis-dsp"}, "leave --fuse out"),
         (branchy(), {"align": 8}, "multiple"),
         (branchy(), {"target": "generic"}, "does not run"),
         (with_custom_operator("last"), {"io": "kept"}, "cannot be promised"),

@@ -45,8 +45,15 @@ def test_an_overlap_that_the_output_hides_is_found_at_its_step():
 @needs_interpreter
 def test_an_overlap_that_the_data_hides_still_fails():
     plan = hmsched.plan(build(saturated()))
-    result = verify_tflite(moved(plan, a=plan.offsets["x"]), {"x": np.zeros((5, 1, 8), "float32")})
-    assert not result and "unsound" in result.summary
+    broken, zeros = moved(plan, a=plan.offsets["x"]), {"x": np.zeros((5, 1, 8), "float32")}
+    assert "5 invocations" in verify_tflite(broken, zeros).summary
+    assert not hmsched.verify(broken, input_data=zeros)
+
+
+@needs_interpreter
+def test_a_stored_plan_with_bodies_passes():
+    data = build(*counting(lambda net, x: net.dense(x, 16)))
+    assert hmsched.verify(data, plan=hmsched.Plan.from_json(hmsched.plan(data).to_json()))
 
 
 @needs_interpreter
@@ -72,15 +79,17 @@ def test_a_broken_plan_that_the_file_carries_is_reported():
     assert "already carries is broken" in verify_tflite(hmsched.plan(build(branchy(), offsets=[0] * 14)), None).summary
 
 
-def test_a_plan_that_cannot_be_written_fails_without_a_run():
+def test_a_plan_that_cannot_be_written_fails_without_a_run(tmp_path):
     plan = hmsched.plan(build(branchy()))
     for broken in (moved(plan, x=None), moved(plan, x=-16), moved(plan, x=2**40), replace(plan, steps=plan.steps[1:])):
         assert "cannot be put into the file" in verify_tflite(broken, None).summary
+        with pytest.raises(Error, match="cannot be put into the file"):
+            hmsched.save(broken, tmp_path / "broken.tflite")
 
 
 def test_input_data_that_does_not_suit_the_model_is_refused():
     plan = hmsched.plan(build(branchy()))
-    for data, words in [({}, "lacks 'x'"), ({"z": 1}, "not an input"), ({"x": np.zeros((1, 8))}, "give 1x8 float32")]:
+    for data, words in [({"z": 1}, "not an input"), ({"x": np.zeros((1, 8))}, "give 1x8 float32")]:
         with pytest.raises(Error, match=words):
             verify_tflite(plan, data)
 

@@ -13,6 +13,7 @@ OUTER_WEIGHTS = (
     "TFLite Micro does not read weights that are stored behind the flatbuffer, and computes garbage from this file; "
     "convert it again without buffer offsets"
 )
+LARGEST_ARENA = 2**31 - 16  # offsets and sizes have 32 bits and a sign
 ONLINE = -1  # the offset of a tensor whose place the interpreter chooses
 
 

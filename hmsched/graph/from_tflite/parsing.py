@@ -12,7 +12,7 @@ from flatbuffers import flexbuffers
 from hmsched.errors import Error
 from hmsched.graph import limits
 from hmsched.graph.core import Tensor, element_bits
-from hmsched.graph.from_tflite.model import PLAN_KEY, Model, Operator, Subgraph
+from hmsched.graph.from_tflite.model import LARGEST_ARENA, PLAN_KEY, Model, Operator, Subgraph
 from hmsched.graph.from_tflite.operators import OPTIONS, WITH_CUSTOM_OPTIONS
 from hmsched.graph.from_tflite.resizing import resized
 
@@ -20,7 +20,6 @@ _SCHEMA_VERSION = 3
 _TYPES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
 _TYPES |= {19: "int2", 20: "uint4", 21: "float8_e4m3fn", 22: "float8_e5m2"}  # newer than the generated readers
 _UNSIZED = ("string", "variant")
-_LARGEST_TENSOR = 2**31 - 16  # the interpreter counts in 32 bits
 
 
 class Damaged(Error):
@@ -186,6 +185,6 @@ def _size(tensor: Tensor) -> int:
             "convert the model with static shapes, and without strings or tensor lists"
         )
     size = prod(tensor.shape) * (4 if tensor.dtype == "resource" else max(1, element_bits(tensor.dtype) // 8))
-    if size > _LARGEST_TENSOR:
+    if size > LARGEST_ARENA:
         raise Error(f"the tensor {tensor.name!r} is over 2 GiB, which TFLite Micro cannot hold; use a smaller input")
     return size
