@@ -1,0 +1,28 @@
+# Each target sets up what it needs in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+MODELS ?= models
+
+.PHONY: demo test lint benchmarks
+
+demo: $(VENV)/.with-run
+	$(BIN)/hmsched plan models/randwire.onnx
+
+test: $(VENV)/.with-test
+	$(BIN)/pytest -q -n auto --maxprocesses 8
+
+lint: $(VENV)/.with-test $(VENV)/.with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmarks: $(VENV)/.with-test $(VENV)/.with-bench
+	$(BIN)/python -m benchmarks $(MODELS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.with-%: setup.cfg | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@
