@@ -7,11 +7,11 @@ import onnx
 
 from . import darts, focus_stack, mobilenet_v2, nasnet, randwire
 
-# Few channels keep the files small, while real input sizes keep the activations worth planning.
+# Few channels keep the files small. Small images then leave the peak in the cells, where order matters.
 EXAMPLES: dict[str, Callable[[], onnx.ModelProto]] = {
-    "darts": lambda: darts(channels=8, cells=8, classes=10),
+    "darts": lambda: darts(resolution=32, channels=8, cells=8, classes=10),
     "nasnet": lambda: nasnet(resolution=128, channels=8, cells=1, stem=16, classes=10),
-    "randwire": lambda: randwire(channels=8, features=64, classes=10),
+    "randwire": lambda: randwire(resolution=32, channels=8, features=64, classes=10),
     "mobilenet_v2": lambda: mobilenet_v2(resolution=96, width=0.2, features=128, classes=10),
     "focus_stack": focus_stack,
 }

@@ -3,7 +3,17 @@
 import onnx
 
 from .builder import Builder, Tensor
-from .layers import classifier, concat, conv, double_separable, factorized_reduce, pool, relu_conv, separable
+from .layers import (
+    SMALL_IMAGE,
+    classifier,
+    concat,
+    conv,
+    double_separable,
+    factorized_reduce,
+    pool,
+    relu_conv,
+    separable,
+)
 
 # Each row makes a new state from two (operation, state) branches; states 0 and 1 are the cell's inputs.
 NORMAL = (
@@ -23,11 +33,17 @@ REDUCTION = (
 def darts(
     *, resolution: int = 224, channels: int = 48, cells: int = 14, classes: int = 1000, batch: int = 1
 ) -> onnx.ModelProto:
-    """Build the DARTS V2 network for ImageNet, without the auxiliary head that only training uses."""
+    """Build the DARTS V2 network, without the auxiliary head that only training uses.
+
+    Images of up to 64 pixels get the paper's CIFAR stem, which keeps their size; larger ones its ImageNet stem.
+    """
     b = Builder("darts")
-    x = conv(b, "/stem0", b.input("input", (batch, 3, resolution, resolution)), channels // 2, 3, 2)
-    older = relu_conv(b, "/stem1", x, channels, 3, 2)
-    x = relu_conv(b, "/stem2", older, channels, 3, 2)
+    x = b.input("input", (batch, 3, resolution, resolution))
+    if resolution <= SMALL_IMAGE:
+        older = x = conv(b, "/stem", x, 3 * channels, 3)
+    else:
+        older = relu_conv(b, "/stem1", conv(b, "/stem0", x, channels // 2, 3, 2), channels, 3, 2)
+        x = relu_conv(b, "/stem2", older, channels, 3, 2)
     for index in range(cells):
         reduces = index in (cells // 3, 2 * cells // 3)
         if reduces:

@@ -9,6 +9,7 @@ from .builder import Builder, Tensor
 
 # A ReLU halves the signal's power, and the convolution next to it makes that up.
 RELU_GAIN = math.sqrt(2)
+SMALL_IMAGE = 64  # pixels; a stem does not shrink an image of this size or less
 
 
 def conv(

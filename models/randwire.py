@@ -7,7 +7,7 @@ from random import Random
 import onnx
 
 from .builder import Builder, Tensor
-from .layers import classifier, conv, relu_conv, separable
+from .layers import SMALL_IMAGE, classifier, conv, relu_conv, separable
 from .wiring import sinks, watts_strogatz
 
 
@@ -25,8 +25,9 @@ def randwire(
 ) -> onnx.ModelProto:
     """Build three Watts-Strogatz stages of `nodes` nodes each, by default the paper's small regime with WS(4, 0.75)."""
     b, rng = Builder("randwire", seed), Random(seed)
-    x = conv(b, "/conv1", b.input("input", (batch, 3, resolution, resolution)), channels // 2, 3, 2)
-    x = relu_conv(b, "/conv2", x, channels, 3, 2)
+    stride = 1 if resolution <= SMALL_IMAGE else 2
+    x = conv(b, "/conv1", b.input("input", (batch, 3, resolution, resolution)), channels // 2, 3, stride)
+    x = relu_conv(b, "/conv2", x, channels, 3, stride)
     for stage in range(3):
         wiring = watts_strogatz(rng, nodes, neighbours, rewiring)
         x = _stage(b, f"/conv{stage + 3}", x, channels * 2**stage, wiring, rng)
