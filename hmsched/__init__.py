@@ -7,10 +7,14 @@ from hmsched.errors import Error
 from hmsched.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from hmsched import arena
+    from hmsched import arena, run, viz
     from hmsched.graph import Graph, load
     from hmsched.planner import Plan, plan
     from hmsched.planner.stages import compute_lifetimes, estimate_peak, hierarchical_schedule, reverse_post_order
+    from hmsched.planner.stored import load_plan
+    from hmsched.rewrite.fitting import fit
+    from hmsched.rewrite.training import backward
+    from hmsched.run.verification import verify
     from hmsched.saving import save
     from hmsched.viz.report import report
 
@@ -24,6 +28,7 @@ _HOMES = {
     "estimate_peak": "planner.stages",
     "hierarchical_schedule": "planner.stages",
     "reverse_post_order": "planner.stages",
+    "load_plan": "planner.stored",
     "save": "saving",
     "report": "viz.report",
     "verify": "run.verification",
@@ -38,14 +43,20 @@ __all__ = [
     "Plan",
     "__version__",
     "arena",
+    "backward",
     "compute_lifetimes",
     "estimate_peak",
+    "fit",
     "hierarchical_schedule",
     "load",
+    "load_plan",
     "plan",
     "report",
     "reverse_post_order",
+    "run",
     "save",
+    "verify",
+    "viz",
 ]
 
 

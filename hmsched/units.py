@@ -17,7 +17,7 @@ def whole(value: object, what: str, least: int = 0) -> int:
     return int(value)
 
 
-def parse_size(size: int | str) -> int:
+def parse_size(size: float | str) -> int:
     """Bytes from `262144`, `0x40000`, `256KiB`, `256 KB` or `1.5M`; every suffix is binary."""
     if not isinstance(size, str):
         return whole(int(size) if isinstance(size, float) and size.is_integer() else size, "a size in bytes")

@@ -102,6 +102,10 @@ class Graph:
         return FrozenDict((name, index) for index, node in enumerate(self.nodes) for name in node.outputs)
 
     @cached_property
+    def output_set(self) -> frozenset[str]:
+        return frozenset(self.outputs)
+
+    @cached_property
     def readers(self) -> Mapping[str, tuple[int, ...]]:
         """The nodes that read each tensor."""
         found: dict[str, list[int]] = {name: [] for name in self.tensors}

@@ -92,7 +92,7 @@ class Arranger:
                 if beaten or tighter.peak - timeline.peak <= max(1, timeline.peak) * self.peak_tolerance:
                     timelines.insert(0, tighter)
         known = {id(packed.timeline): packed for packed in plain}
-        candidates = [known.pop(id(timeline), None) or self.pack(timeline) for timeline in timelines]
+        candidates = [known.pop(id(own)) if id(own) in known else self.pack(own) for own in timelines]
         return [*candidates, *known.values()], peak_bound, arena_bound
 
     def pack(self, timeline: Timeline, pick: Callable[[Sequence[int]], int] = itemgetter(0)) -> Packed:

@@ -65,10 +65,10 @@ def _scan(node: Node, outer: Runnable, bodies: Sequence[Runnable], outputs: Sequ
         state = _store(outputs, results[: len(state)])
         for slot, row, axis, backward in zip(stacked, results[len(state) :], axes, backwards, strict=False):
             if slot:
-                shape = list(np.shape(row))
+                shape = list(np.asarray(row).shape)
                 shape.insert(axis % (len(shape) + 1), trips)
                 slot.shapes = [tuple(shape)]
-                np.moveaxis(slot.array(), axis, 0)[trips - 1 - trip if backward else trip] = row
+                np.moveaxis(slot.array(), axis, 0)[trips - 1 - trip if backward else trip] = np.asarray(row)
     _store(outputs, state)
 
 

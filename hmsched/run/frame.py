@@ -43,7 +43,8 @@ class Frame:
         self, machine: Machine, graph: Graph, proto: onnx.GraphProto, body: Body, outer: "Frame | None" = None
     ) -> None:
         self.machine, self.graph, self.body, self._proto = machine, graph, body, proto
-        self.constants: Constants = Constants(graph, proto, machine.model, machine.folder, outer and outer.constants)
+        enclosing = outer.constants if outer else None
+        self.constants: Constants = Constants(graph, proto, machine.model, machine.folder, enclosing)
         self.slots: ChainMap[str, Slot] = outer.slots.new_child() if outer else ChainMap()
         external: dict[int, Array] = {}
         for placed in body.tensors:

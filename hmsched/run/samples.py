@@ -11,6 +11,7 @@ import numpy as np
 
 from hmsched.errors import Error
 from hmsched.graph import Graph, Node
+from hmsched.graph.core import element_bits
 from hmsched.graph.from_onnx.facts import Array
 from hmsched.graph.traits import Trait, having
 from hmsched.run.sessions import numpy_type
@@ -49,9 +50,7 @@ def _sample(graph: Graph, name: str, rng: np.random.Generator) -> Any:
     if "int" not in tensor.dtype and tensor.dtype != "bool":
         return rng.uniform(0.1, 1, tensor.shape) if np.prod(tensor.shape) <= 4 else rng.standard_normal(tensor.shape)
     if limits := [limit for node, operand in _uses(graph, name) if (limit := _index_limit(graph, node, operand))]:
-        return rng.integers(
-            0, min(*limits, 2 ** min(31, tensor.bytes * 8 // max(1, np.prod(tensor.shape))) // 2), tensor.shape
-        )
+        return rng.integers(0, min(*limits, 2 ** (min(31, element_bits(tensor.dtype)) - 1)), tensor.shape)
     if re.search("mask|len", name, re.IGNORECASE):
         return np.ones(tensor.shape)
     if tensor.dtype in ("int8", "uint8"):
@@ -79,7 +78,8 @@ def _index_limit(graph: Graph, node: Node, operand: str) -> int | None:
         return None
     position = node.inputs.index(operand)
     if node.op in ("Gather", "GatherElements", "GatherBlockQuantized") and position == 1:
-        return graph.tensor(node.inputs[0]).shape[node.attributes.get("axis", node.attributes.get("gather_axis", 0))]
+        axis: int = node.attributes.get("axis", node.attributes.get("gather_axis", 0))
+        return graph.tensor(node.inputs[0]).shape[axis]
     if node.op == "EmbedLayerNormalization" and position in _EMBEDDING_TABLES:
         return graph.tensor(node.inputs[_EMBEDDING_TABLES[position]]).shape[0]
     return None

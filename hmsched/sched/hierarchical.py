@@ -129,7 +129,7 @@ class _Search:
             self.bounds.try_pairs(timeline, max(region.places, key=timeline.during.__getitem__), spine)
 
     def _lower_through_anchor(self, region: _Region) -> bool:
-        """Pass through the region's tightest moment as its cut does, and search the two sides apart, unless done before.
+        """Pass through the region's tightest moment as its cut does, and search the two sides apart; once each.
 
         A beam prefers the move that adds least, even one that could wait until the peak is over; the cut does not.
         """

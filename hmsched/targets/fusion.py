@@ -150,7 +150,8 @@ class _Matcher:
         """The head and as many followers as leave a single tensor for others to read."""
         graph = self.graph
         count = prod(graph.tensors[graph.nodes[head].outputs[0]].shape)
-        chain, length, waiting = [head], 1, []
+        chain, length = [head], 1
+        waiting: list[int] = []
         while (
             len(chain) < _MOST_PARTS and chain[-1] not in self._exposed and graph.nodes[chain[-1]].kind != pattern.last
         ):

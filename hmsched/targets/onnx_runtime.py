@@ -18,11 +18,11 @@ class _RuntimeSharing(Sharing):
 
     def viewed(self, graph: Graph, node: Node) -> str | None:
         source = super().viewed(graph, node)
-        return None if source and node.outputs[0] in graph.outputs else source
+        return None if source and node.outputs[0] in graph.output_set else source
 
     def overwritable(self, graph: Graph, node: Node) -> list[str]:
         names = super().overwritable(graph, node)
-        if not names or node.outputs[0] in graph.outputs or node.parts:
+        if not names or node.outputs[0] in graph.output_set or node.parts:
             return []
         if node.kind == "LogSoftmax" and graph.tensors[node.outputs[0]].dtype != "float32":
             return []  # its other kernels give wrong results in place
@@ -31,7 +31,7 @@ class _RuntimeSharing(Sharing):
         return [name for name in names if name not in others and not self._is_callers(graph, name)]
 
     def _is_callers(self, graph: Graph, name: str | None) -> bool:
-        while name in graph.makers:
+        while name is not None and name in graph.makers:
             name = self.viewed(graph, graph.nodes[graph.makers[name]])
         return name is not None
 

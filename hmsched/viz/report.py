@@ -8,6 +8,7 @@ from hmsched.targets import TARGETS
 from hmsched.targets.fusion import FUSION_NOTE
 from hmsched.units import format_shape, format_size
 from hmsched.viz.terminal import printable, shortened, table
+from hmsched.viz.training import peak_split
 
 ORDER_NAMES = {"file": "file", "rpo": "reverse post-order", "hierarchical": "hierarchical"}
 _SHOWN_TENSORS = 8
@@ -19,7 +20,8 @@ _NOT_REPEATABLE = "The search reached its time limit, so another run may give an
 def report(plan: Plan) -> str:
     """What `hmsched plan` prints: the orders side by side, what is live at the peak, and the verdict."""
     notes = [f"Note: {printable(note)}" for note in (*plan.notes, *_caveats(plan))]
-    sections = [[_heading(plan)], _orders(plan), _peak(plan), _kernels(plan), notes, verdict(plan)]
+    details = [_peak(plan), peak_split(plan), _kernels(plan), notes, _tail(plan)]
+    sections = [[_heading(plan)], _orders(plan), *details, verdict(plan)]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
@@ -129,9 +131,17 @@ def _orders(plan: Plan) -> list[str]:
         own = _kib(plan.arena_bytes, plan) if name == plan.scheduler else ""
         rows.append([ORDER_NAMES.get(name, printable(name)), *(_kib(size, plan) for size in sizes), own])
     lines = table(rows, right=(1, 2, 3))
-    if own := plan.baselines.get("tflm"):
-        lines.append(f"TFLite Micro's own planner needs {own.arena_bytes:,} bytes for the file as it is.")
+    if stock := plan.baselines.get("tflm"):
+        lines.append(f"TFLite Micro's own planner needs {stock.arena_bytes:,} bytes for the file as it is.")
     return lines
+
+
+def _tail(plan: Plan) -> list[str]:
+    if "tflm" not in plan.baselines:
+        return []
+    from hmsched.viz.tflite import tail_lines
+
+    return tail_lines(plan)
 
 
 def _kib(size: int, plan: Plan) -> str:
