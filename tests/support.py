@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import random
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -106,3 +107,15 @@ def shared_script(name):
 def independent_faults(path, plan, run=False):
     """What the checker in ../shared, which has no code in common with hmsched, finds wrong with a plan."""
     return shared_script("check_plan").check(path, json.loads(plan.to_json()), run)
+
+
+def moved(plan, name, offset):
+    """The plan with one tensor at another offset."""
+    return replace(plan, tensors=tuple(replace(t, offset=offset) if t.name == name else t for t in plan.tensors))
+
+
+def swapped(plan, first, second):
+    """The plan with two of its steps in each other's place."""
+    steps = list(plan.steps)
+    steps[first], steps[second] = steps[second], steps[first]
+    return replace(plan, steps=tuple(steps))

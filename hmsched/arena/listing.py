@@ -12,6 +12,7 @@ from hmsched.errors import Error, about
 
 COLUMNS = ("id", "lower", "upper", "size")
 _SEPARATORS = ",;\t| "
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum(me)?|gesamt|somme):?", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' _\xa0\u202f\u2019])\d{3}(\1\d{3})*")
 
 
@@ -23,7 +24,9 @@ def read_buffers(path: Path) -> dict[str, Buffer]:
         raise Error(f"{path} cannot be read: {error.strerror}; check the path") from None
     with about(path.name):
         buffers: dict[str, Buffer] = {}
-        rows = list(_rows(_decoded(data)))
+        rows = [(line, cells) for line, cells in _rows(_decoded(data)) if not _is_bare_total(cells)]
+        if not rows:
+            raise Error("it lists no buffers; add a row for each below the header")
         marks = _thousands_marks([cell for _, cells in rows for cell in cells[1:]])
         for line, (name, *cells) in rows:
             with about(f"line {line}"):
@@ -31,11 +34,15 @@ def read_buffers(path: Path) -> dict[str, Buffer]:
                 if not name or name in buffers:
                     raise Error(f"the id {name!r} is {'used twice' if name else 'blank'}; give each buffer its own")
                 if upper <= lower or size < 0:
-                    raise Error(
-                        f"{name!r} needs upper above lower, since upper is not included, and a size of 0 or more"
-                    )
+                    raise Error(f"{name!r} needs upper above lower (upper is not included), and a size of 0 or more")
+                if _TOTAL.fullmatch(name) and len(buffers) > 1 and size == sum(own.size for own in buffers.values()):
+                    raise Error(f"{name!r} sums the rows above it; remove it, or rename it if it is a buffer")
                 buffers[name] = Buffer(size, lower, upper - 1)
         return buffers
+
+
+def _is_bare_total(cells: list[str]) -> bool:
+    return bool(_TOTAL.fullmatch(cells[0])) and not cells[1] and not cells[2]
 
 
 def _decoded(data: bytes) -> str:
@@ -57,7 +64,7 @@ def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
         for row in reader:
             cells, line = [cell.strip() for cell in row], start + 1 + reader.line_num
             filled = [cell for cell in cells if cell]
-            if not filled or _names(cells) == header or (filled[0].startswith("#") and len(filled) < len(COLUMNS)):
+            if not filled or _names(cells) == header or (filled[0][0] in "#`" and len(filled) < len(COLUMNS)):
                 continue
             if any(cells[len(header) :]):
                 raise Error(f"line {line} has more cells than the header; quote a cell that holds a {separator!r}")

@@ -1,0 +1,71 @@
+"""A plan, run inside its arena."""
+
+import sys
+
+import numpy as np
+import pytest
+from support import ROOT, model, random_model, run_onnx
+
+import hmsched
+from hmsched.run import Executor
+
+RECURRENT = "(float[4] x, float[4] h) => (float[4] y, float[4] new) { new = Add(h, x) y = Mul(new, new) }"
+
+
+def random_inputs(plan, seed):
+    rng = np.random.default_rng(seed)
+    return {name: rng.normal(size=plan.graph.tensors[name].shape).astype("f") for name in plan.inputs}
+
+
+@pytest.mark.parametrize("io", ["shared", "kept", "external"])
+@pytest.mark.parametrize("seed", range(8))
+def test_every_run_equals_onnx_runtimes_bit_for_bit(seed, io):
+    proto = random_model(seed, 20)
+    executor = Executor(hmsched.plan(proto, io=io))
+    runs = [(feeds, executor.run(feeds)) for feeds in (random_inputs(executor.plan, run) for run in range(3))]
+    for feeds, outputs in runs:  # compared afterwards, since a later run must not change an earlier result
+        np.testing.assert_equal(outputs, run_onnx(proto, feeds))
+
+
+def test_the_output_is_computed_at_its_planned_offset():
+    plan = hmsched.plan(ROOT / "models" / "darts.onnx")
+    executor = Executor(plan)
+    logits = executor.run(random_inputs(plan, 0))["logits"]
+    assert executor.arena.nbytes == plan.arena_bytes
+    assert executor.arena[plan.offsets["logits"] :][: logits.nbytes].tobytes() == logits.tobytes()
+
+
+@pytest.mark.parametrize("io", ["shared", "kept", "external"])
+def test_a_state_carries_over_from_zeros_or_from_what_is_given(io):
+    executor, x = Executor(hmsched.plan(model(RECURRENT), state={"new": "h"}, io=io)), np.ones(4, "f")
+    runs = [{"x": x}, {"x": x}, {"x": x, "h": 9 * x}, {"x": x}]
+    assert [executor.run(feeds)["y"][0] for feeds in runs] == [1, 4, 100, 121]
+
+
+@pytest.mark.parametrize(
+    ("feeds", "reason"),
+    [
+        ({"x": np.ones(5, "f"), "h": np.ones(4, "f")}, "is 5 float32, and the plan is for 4 float32"),
+        ({"x": np.ones(4), "h": np.ones(4, "f")}, "float64"),
+        ({"x": np.ones(4, "f")}, "no value is given for the input 'h'"),
+        ({"z": np.ones(4, "f")}, "not an input"),
+        ([np.ones(4, "f")], "dict"),
+    ],
+)
+def test_wrong_inputs_are_refused(feeds, reason):
+    with pytest.raises(hmsched.Error, match=reason):
+        Executor(hmsched.plan(model(RECURRENT))).run(feeds)
+
+
+def test_a_run_beyond_a_bound_is_refused_instead_of_overflowing():
+    proto = model("(bool[100] x) => (int64[1,n] y) { hits = NonZero(x) y = Neg(hits) }")
+    executor = Executor(hmsched.plan(proto, max_shapes={"hits": "1x3"}))
+    assert executor.run({"x": np.arange(100) > 97})["y"].tolist() == [[-98, -99]]
+    with pytest.raises(hmsched.Error, match="beyond the planned 1x3"):
+        executor.run({"x": np.ones(100, bool)})
+
+
+def test_without_onnx_runtime_the_error_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(hmsched.Error, match=r"\[run\]"):
+        Executor(hmsched.plan(model(RECURRENT)))

@@ -1,0 +1,111 @@
+"""`hmsched verify` passes sound plans, and says what is wrong with others."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from support import ROOT, SHARED, corpus_model, model, moved, needs_shared, random_model, shared_json, swapped
+
+import hmsched
+
+DARTS = ROOT / "models" / "darts.onnx"
+GRAPH = "(float[8,8] x) => (float[8,8] y) { a = Tanh(x) b = Transpose(a) c = MatMul(b, x) y = Add(c, a) }"
+KINDS = {
+    "nested control flow": """(int64 n, float[4] x) => (float[4] y) <float zero = {0}> {
+        drive = Tanh(x)
+        y = Loop(n, , x) <body = b (int64 i, bool go, float[4] old) => (bool more, float[4] new) {
+            more = Identity(go)  s = ReduceSum<keepdims=0>(old)  up = Greater(s, zero)
+            new = If(up) <then_branch = t () => (float[4] p) { q = Neg(old) p = Sub(q, drive) },
+                          else_branch = e () => (float[4] r) { r = Mul(old, drive) }> }> }""",
+    "scan": """(float[3] h, float[5,3] x) => (float[3] last, float[5,3] all) {
+        last, all = Scan(h, x) <num_scan_inputs=1, scan_output_directions=[1],
+            body = b (float[3] s, float[3] row) => (float[3] n, float[3] out) { n = Add(s, row) out = Tanh(n) }> }""",
+    "sequence": """(float[4,3] x) => (float[1,3] y) <int64 i = {2}> {
+        parts = SplitToSequence(x)  y = SequenceAt(parts, i) }""",
+    "token ids": "(int64[50] ids) => (float[50] y) <float[3] table = {1, 2, 3}> { y = Gather(table, ids) }",
+    "random": "(float[9] x) => (float[9] y) { noise = RandomNormalLike(x) y = Add(x, noise) }",
+    "no steps": "(float[2] x) => (float[2] x) { unused = Shape(x) }",
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_sound_plan_passes_bit_for_bit(kind):
+    result = hmsched.verify(model(KINDS[kind]))
+    assert result
+    assert result.summary.endswith("bit for bit")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_graphs_pass_under_every_kind_of_sharing(seed):
+    for options in ({}, {"reuse": "hmcos"}, {"fuse": True}, {"target": "onnxruntime", "io": "external"}, {"align": 4}):
+        assert hmsched.verify(random_model(seed, 20), **options)
+
+
+@pytest.mark.parametrize(
+    ("breakage", "step", "cause"),
+    [
+        (lambda plan: moved(plan, "b", plan.offsets["x"] + 64), 2, "its input 'x' was overwritten by 'b', made at"),
+        (lambda plan: swapped(plan, 1, 2), 1, "its input 'b' is not made until step 2"),
+        (lambda plan: moved(plan, "b", plan.offsets["a"]), 1, "its input 'a' was overwritten by 'b', its own output"),
+    ],
+    ids=["shifted offset", "swapped steps", "false in-place"],
+)
+def test_a_broken_plan_fails_at_its_first_wrong_step_and_the_culprit_is_named(breakage, step, cause):
+    result = hmsched.verify(breakage(hmsched.plan(model(GRAPH))))
+    assert (bool(result), result.step) == (False, step)
+    assert cause in result.summary
+
+
+def test_a_fault_that_the_inputs_hide_still_fails():
+    plan = hmsched.plan(model(GRAPH))
+    assert not hmsched.verify(moved(plan, "b", plan.offsets["a"]), input_data={"x": np.zeros((8, 8), "f")})
+
+
+def test_a_stored_plan_is_verified_and_an_edited_one_fails(command, saved, tmp_path):
+    path, stored = saved(model(GRAPH)), tmp_path / "plan.json"
+    command(path, "-o", stored)
+    assert command("verify", path, "--plan", stored).status == 0
+    data = json.loads(stored.read_text())
+    data["tensors"][1]["offset"] = data["tensors"][0]["offset"]
+    stored.write_text(json.dumps(data))
+    result = command("verify", path, "--plan", stored, "-o", tmp_path / "out.h")
+    assert (result.status, (tmp_path / "out.h").exists()) == (1, False)
+    assert "FAILED" in result.err
+    other = command("verify", DARTS, "--plan", stored)
+    assert other.status == 2
+    assert "made for another model" in other.err
+
+
+def test_input_data_is_used_and_checked(command, saved, tmp_path):
+    path, data = saved(model(KINDS["token ids"])), tmp_path / "data.npz"
+    for ids, status in [(np.full(50, 2), 0), (np.full(50, 3), 2), (np.full(5, 2), 2)]:
+        np.savez(data, ids=ids)
+        assert command("verify", path, "--input-data", data).status == status
+    assert "numpy.savez" in command("verify", path, "--input-data", path).err
+
+
+def test_absent_weights_are_made_up_only_when_asked(command, tmp_path):
+    onnx.save(onnx.load(DARTS), tmp_path / "model.onnx", save_as_external_data=True, location="w.bin")
+    (tmp_path / "w.bin").unlink()
+    assert "--random-weights" in command("verify", tmp_path / "model.onnx").err
+    result = command("verify", tmp_path / "model.onnx", "--random-weights")
+    assert result.status == 0
+    assert "NaN" not in result.out
+
+
+@needs_shared
+@pytest.mark.parametrize("fuse", [False, True])
+@pytest.mark.parametrize("name", ["if_loop_refiner", "lstm_tagger", "minilm_l6_int8", "mobilenet_v2_qdq"])
+def test_a_corpus_model_passes(name, fuse):
+    path, dims = corpus_model(name)
+    assert hmsched.verify(path, dims=dims, random_weights=True, fuse=fuse)
+
+
+@needs_shared
+def test_no_plannable_case_fails_or_meets_a_bug(command):
+    cases = {name: case for name, case in shared_json("cases/expected.json").items() if case["outcome"] == "plan"}
+    results = {n: command("verify", SHARED / "cases" / n, "--random-weights", *c["args"]) for n, c in cases.items()}
+    refused = {name: result.err for name, result in results.items() if result.status}
+    assert {results[name].status for name in refused} <= {2}, refused
+    assert len(refused) <= 0, refused
