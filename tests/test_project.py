@@ -10,7 +10,7 @@ from support import ROOT
 
 from hmsched.cli import hmsched as commands
 
-LAYERS = ["graph", "memory", "sched", "arena", "targets", "planner", "rewrite", "export", "run", "viz", "saving", "cli"]
+LAYERS = ["graph", "memory", "sched", "arena", "targets", "planner", "export", "rewrite", "run", "viz", "saving", "cli"]
 PAGES = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
 
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from hmsched.arena.buffers import Buffer, Layout, compressed, layout_of
 from hmsched.arena.occupancy import Occupancy, Spans
 from hmsched.arena.simple import best_fit, first_fit
+from hmsched.units import round_up
 
 Allocator = Callable[[Sequence[Buffer], int], Layout]  # (buffers, alignment)
 _Fit = Callable[[Occupancy, Spans, int, int], int]
@@ -43,9 +46,25 @@ def greedy(buffers: Sequence[Buffer], alignment: int) -> Layout:
     return _place(buffers, alignment, lambda b: (-b.size, b.first), first_fit)
 
 
-ALLOCATORS: dict[str, Allocator | None] = {
-    "best": None,
-    "tflite": tflite,
-    "hmcos": hmcos,
-    "greedy": greedy,
-}  # None: search
+def lowest_first(buffers: Sequence[Buffer], alignment: int, weight: int) -> Layout:
+    """Stack up from the bottom, always the buffer that can rest lowest, which suits nested lifetimes.
+
+    Among equals the one of most size times steps to the power of `weight` goes first.
+    """
+    ranked = sorted(
+        range(len(buffers)), key=lambda i: -buffers[i].size * (buffers[i].last - buffers[i].first + 1) ** weight
+    )
+    firsts, lasts = np.array([buffers[i].first for i in ranked]), np.array([buffers[i].last for i in ranked])
+    floors, offsets = np.zeros(len(buffers), np.int64), [0] * len(buffers)
+    for _ in ranked:
+        place = int(floors.argmin())
+        offsets[ranked[place]] = offset = int(floors[place])
+        top = offset + round_up(buffers[ranked[place]].size, alignment)
+        np.maximum(floors, top, out=floors, where=(firsts <= lasts[place]) & (lasts >= firsts[place]))
+        floors[place] = np.iinfo(np.int64).max
+    return layout_of(buffers, offsets, alignment)
+
+
+WEIGHTS = (1, 2, 0)
+# The `best` allocator is a search, and has no function here.
+ALLOCATORS: dict[str, Allocator | None] = {"best": None, "tflite": tflite, "hmcos": hmcos, "greedy": greedy}

@@ -8,7 +8,7 @@ import importlib.machinery
 import importlib.util
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from functools import cache
 from typing import Any
@@ -33,20 +33,38 @@ def _core() -> Any:
     return sys.modules.get(name) or importlib.import_module(name)
 
 
-class Solver:
-    """One set of buffers, some of them `pinned` to an offset."""
+def _allocations(buffers: Sequence[Buffer], alignment: int, offsets: Sequence[int | None]) -> list[Any]:
+    """In OmniMalloc's terms: sizes in units of the alignment, half-open times from 0, and nothing empty."""
+    moments = sorted({step for buffer in buffers for step in (buffer.first, buffer.last + 1)})
+    time = {step: index for index, step in enumerate(moments)}
+    return [
+        _core().Allocation(index, -(-size // alignment), time[first], time[last + 1], offset and offset // alignment)
+        for index, ((size, first, last, _), offset) in enumerate(zip(buffers, offsets, strict=True))
+        if size
+    ]
 
-    def __init__(self, buffers: Sequence[Buffer], alignment: int, pinned: Mapping[int, int] | None = None) -> None:
+
+class FirstFit:
+    """Places buffers, none of them empty, among obstacles: each in turn at the lowest offset that fits."""
+
+    def __init__(self, buffers: Sequence[Buffer], alignment: int, obstacles: Sequence[tuple[Buffer, int]]) -> None:
+        self.buffers, self._alignment = buffers, alignment
+        everything = [*buffers, *(buffer for buffer, _ in obstacles)]
+        offsets = [*[None] * len(buffers), *(offset for _, offset in obstacles)]
+        self._placer = _core().FirstFitPlacer(_allocations(everything, alignment, offsets))
+        self._obstacles = range(len(buffers), len(everything))
+
+    def place(self, order: Sequence[int]) -> list[int]:
+        offsets = {own.id: own.offset for own in self._placer.place([*self._obstacles, *order])}
+        return [offsets[index] * self._alignment for index in range(len(self.buffers))]
+
+
+class Solver:
+    """Searches the layouts of one set of buffers."""
+
+    def __init__(self, buffers: Sequence[Buffer], alignment: int) -> None:
         self._count, self._alignment = len(buffers), alignment
-        moments = sorted({step for buffer in buffers for step in (buffer.first, buffer.last + 1)})
-        time = {step: index for index, step in enumerate(moments)}
-        units = {index: offset // alignment for index, offset in (pinned or {}).items()}
-        allocations = [
-            _core().Allocation(index, -(-size // alignment), time[first], time[last + 1], units.get(index))
-            for index, (size, first, last, _) in enumerate(buffers)
-            if size
-        ]
-        self._partition = _core().Partition.from_allocations(allocations)
+        self._partition = _core().Partition.from_allocations(_allocations(buffers, alignment, [None] * len(buffers)))
 
     def fit(self, capacity: int, heuristic: str, nodes: int, clock: Clock) -> list[int] | None:
         """Offsets that stay within `capacity`, if they are found within so many nodes of the search."""

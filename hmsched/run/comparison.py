@@ -1,15 +1,17 @@
 """A plan's run beside ONNX Runtime's run of the original model, step by step."""
 
 from collections.abc import Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
 import onnx
 
 from hmsched.errors import Error
-from hmsched.export.onnx_model import onnx_source
+from hmsched.export.onnx_model import onnx_source, stored_tensors
 from hmsched.graph import Node
 from hmsched.graph.from_onnx.parsing import all_graphs, parse_model
+from hmsched.graph.from_onnx.stored import read_array
 from hmsched.graph.traits import Trait, having
 from hmsched.planner import Plan, Step
 from hmsched.run.executor import checked_inputs, main_frame
@@ -22,6 +24,7 @@ from hmsched.units import format_shape
 
 _TOLERANCE = 1e-4  # of a tensor's range
 _VECTOR_ALIGNMENT = 16  # below this, kernels split their loops elsewhere, and so round otherwise
+_SMALL_CONSTANT = 64  # elements
 _RANDOM = having(Trait.RANDOM)
 
 
@@ -97,6 +100,9 @@ def _reference(plan: Plan, model: onnx.ModelProto, feeds: Mapping[str, Value], o
     whole.CopyFrom(model)
     for graph in all_graphs(whole.graph):
         del graph.value_info[:]
+    for tensor in stored_tensors(whole):  # the runtime infers no shape from an external constant
+        if tensor.data_location == onnx.TensorProto.EXTERNAL and prod(tensor.dims) <= _SMALL_CONSTANT:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(read_array(tensor, path and path.parent), tensor.name))
     for value in whole.graph.input:
         if value.name in feeds:
             array = np.asarray(feeds[value.name])

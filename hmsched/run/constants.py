@@ -116,9 +116,8 @@ class Constants:
         return self if name in self._stored or name in self._makers or self._outer is None else self._outer._home(name)
 
 
-def described(tensor: Tensor) -> onnx.ValueInfoProto:
+def described(tensor: Tensor, shaped: bool = True) -> onnx.ValueInfoProto:
     if tensor.sequence:
         return helper.make_tensor_sequence_value_info(tensor.name, dtype_code(tensor.dtype), None)
-    return helper.make_tensor_value_info(
-        tensor.name, dtype_code(tensor.dtype), None if tensor.bounded else tensor.shape
-    )
+    shape = tensor.shape if shaped and not tensor.bounded else None
+    return helper.make_tensor_value_info(tensor.name, dtype_code(tensor.dtype), shape)

@@ -34,15 +34,16 @@ def session_kernel(
     stored = [name for name in needed if name not in slots and name in graph.constants and constants.is_stored(name)]
     inputs = {name: slots.get(name) or _outside(graph, name, constants) for name in needed if name not in stored}
     outputs = [slots[name] for name in node.outputs]
-    model = constants.small_model(protos, [described(slot.tensor) for slot in inputs.values()], node.outputs, stored)
+    # From known shapes, ONNX infers a row too many for some ceil_mode pools, and the runtime would insist on it.
+    given = [described(slot.tensor, shaped=not node.attributes.get("ceil_mode")) for slot in inputs.values()]
+    model = constants.small_model(protos, given, node.outputs, stored)
     # A kernel that ONNX Runtime makes by fusing, such as Gelu, need not be safe in place where its parts are.
     in_place = any(np.may_share_memory(slot.raw, outputs[0].raw) for slot in inputs.values()) if outputs else False
     session = open_session(model, constants.folder, threads, fuses=bool(node.parts) and not in_place)
 
     def through_copies() -> None:
-        for slot, value in zip(
-            outputs, call(session, {name: slot.read() for name, slot in inputs.items()}), strict=True
-        ):
+        values = call(session, {name: slot.read() for name, slot in inputs.items()})
+        for slot, value in zip(outputs, values, strict=True):
             slot.write(value)
 
     # Where only the run tells a shape, the kernel must be free to allocate its result.

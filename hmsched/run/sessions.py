@@ -1,6 +1,7 @@
 """ONNX Runtime, which is optional, and so is imported only here and only when needed."""
 
 import ctypes
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ import onnx
 
 from hmsched.errors import Error
 from hmsched.graph.from_onnx.facts import Array, dtype_code, dtype_name
+from hmsched.graph.from_onnx.parsing import all_graphs
 
 Value = Array | list[Array] | None  # a tensor, a sequence or an absent optional
 _NEWEST_IR = 13  # later versions of the format add only element types, and ONNX Runtime refuses their number
@@ -55,11 +57,15 @@ def open_session(model: onnx.ModelProto, folder: Path | None, threads: int = 1, 
     options.intra_op_num_threads, options.log_severity_level = threads, 4
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    if fuses:  # without these, x86 leaves int8 unfused, and lets its 16-bit sums saturate
+    if fuses:  # take int8 as uint8, which every CPU fuses, and keep x86 from saturating its 16-bit sums
         options.add_session_config_entry("session.qdqisint8allowed", "0")
         options.add_session_config_entry("session.x64quantprecision", "1")
     if folder:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
+    for graph in all_graphs(model.graph):
+        names = Counter(node.name for node in graph.node)
+        for node in (node for node in graph.node if names[node.name] > 1):
+            node.name = ""  # ONNX Runtime refuses a name that is used twice
     model.ir_version = min(model.ir_version, _NEWEST_IR)
     return runtime().InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
 
