@@ -17,6 +17,7 @@ from hmsched.graph.from_tflite.model import PLAN_KEY
 from hmsched.graph.from_tflite.parsing import Damaged, items
 from hmsched.planner import Plan
 from hmsched.planner.tflm_file import PlannedFile
+from hmsched.targets.tflm import ALIGNMENT
 
 # Fields by their number in the schema. All the model's fields but its version are references.
 _MODEL_FIELDS, _BUFFERS, _METADATA = 10, 4, 6
@@ -32,9 +33,17 @@ def write_tflite(plan: Plan, path: Path) -> None:
         raise Error(f"the plan cannot be put into the file: {fault}; plan the model again")
     reason = file.reason_to_keep
     if reason and not file.original_serves:
-        cure = "try --scheduler file" if file.at_risk else "leave out --io kept, --state and --align"
-        raise Error(f"{path} is not written, since {reason}; use the original, or {cure}")
+        raise Error(f"{path} is not written, since {reason}; {_cure(file)}")
     write_file(path, file.data if reason else planned_bytes(file))
+
+
+def _cure(file: PlannedFile) -> str:
+    if file.stored_fault or (file.unknown and file.model.offsets):
+        return "plan the file that the converter wrote, which has no offline plan"
+    plan = file.plan
+    costly = {"--io kept": plan.io == "kept", "--state": plan.state, "--align": plan.alignment != ALIGNMENT}
+    flags = " and ".join(flag for flag, is_given in costly.items() if is_given)
+    return f"use the original, or {f'leave out {flags}' if flags else 'try --scheduler file'}"
 
 
 def planned_bytes(file: PlannedFile) -> bytes:

@@ -7,7 +7,7 @@ from hmsched.arena.buffers import Buffer, most_live
 from hmsched.errors import Error, listing
 from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph
-from hmsched.graph.from_tflite.model import LARGEST_ARENA, PLAN_KEY
+from hmsched.graph.from_tflite.model import LARGEST_ARENA
 from hmsched.planner.options import Options
 from hmsched.planner.result import Baseline, Plan
 from hmsched.planner.tflm_file import PlannedFile
@@ -95,9 +95,10 @@ def _notes(file: PlannedFile) -> Iterator[str]:
     yield "These figures are the head of TFLite Micro's arena. The interpreter's persistent tail comes on top."
     if plan.target == REFERENCE:
         yield "They hold for the reference kernels. With CMSIS-NN, choose --target tflm-cmsis-dsp or tflm-cmsis-mve."
-    if PLAN_KEY in model.metadata:
-        state = "which counts as TFLite Micro's own here" if model.offsets else "which does not fit its tensors"
-        yield f"The file already carries an offline plan, {state}."
+    if file.stored_fault:
+        yield f"The file already carries an offline plan that {file.stored_fault}. It counts for nothing here."
+    elif model.offsets:
+        yield "The file already carries an offline plan, which counts as TFLite Micro's own here."
     if file.unknown:
         ops = listing(sorted(set(file.unknown.values())))
         yield f"TFLite Micro has no kernel for {ops}. Any scratch that yours asks for may add to both figures."

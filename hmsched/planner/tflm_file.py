@@ -75,10 +75,24 @@ class PlannedFile:
         return [self.offsets.get(tensor.name, ONLINE) for tensor in self._all_tensors()]
 
     @cached_property
-    def before(self) -> Head:
+    def as_stored(self) -> Head:
         """The head of the file as it is, with any plan that it carries."""
         stored = zip(self._all_tensors(), self.model.offsets or (), strict=False)
         return self._head({tensor.name: offset for tensor, offset in stored if offset != ONLINE}, {})
+
+    @cached_property
+    def stored_fault(self) -> str | None:
+        """What is wrong with a plan that the file carries. The interpreter checks only its length."""
+        if PLAN_KEY not in self.model.metadata:
+            return None
+        if self.model.offsets is None:
+            return "does not fit its tensors"
+        return next((f"puts {new!r} on {old!r}, which is still needed" for new, old in self.as_stored.clashes()), None)
+
+    @cached_property
+    def before(self) -> Head:
+        """The head to compare with: a plan that the file carries counts only if it is sound."""
+        return self._head({}, {}) if self.stored_fault else self.as_stored
 
     @cached_property
     def after(self) -> Head:
@@ -107,7 +121,7 @@ class PlannedFile:
     @property
     def reason_to_keep(self) -> str | None:
         """Why the planned file must not take the original's place, if so."""
-        if self.unknown and PLAN_KEY in self.model.metadata:
+        if self.unknown and self.model.offsets:
             return f"{next(iter(self.unknown.values()))} may rely on the offsets that the file already has"
         if self.after.bytes > self.before.bytes:
             return f"the original needs only {self.before.bytes:,} bytes"
@@ -120,7 +134,8 @@ class PlannedFile:
         """Whether the file as it is fits the plan's figure, and keeps every promise that the options made."""
         plan = self.plan
         keeps_inputs = plan.io == "shared" or (not self.unknown and all(map(self.before.keeps, plan.inputs)))
-        return self.before.bytes <= plan.arena_bytes and keeps_inputs and not plan.state and plan.alignment == ALIGNMENT
+        keeps_promises = keeps_inputs and not plan.state and plan.alignment == ALIGNMENT
+        return keeps_promises and not self.stored_fault and self.before.bytes <= plan.arena_bytes
 
     def _all_tensors(self) -> Iterator[Tensor]:
         return (tensor for subgraph in self.model.subgraphs for tensor in subgraph.tensors)

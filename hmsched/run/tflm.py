@@ -52,8 +52,8 @@ class _Comparison:
 
     def verdict(self) -> Verification:
         file, plan = self.file, self.plan
-        top = max(plan.arena_bytes, file.after.bytes)
-        plain = Job(file.data, ample_arena(file.model, max(top, file.before.bytes)), self.feeds, seconds=_LONGEST_RUN)
+        top = max(plan.arena_bytes, file.after.bytes, file.as_stored.bytes)
+        plain = Job(file.data, ample_arena(file.model, top), self.feeds, seconds=_LONGEST_RUN)
         sizes = {
             index: (prod(self.main.tensors[index].shape), self.main.tensors[index].bytes) for index in self.step_of
         }
@@ -69,9 +69,16 @@ class _Comparison:
             "feeds": self._sparing(),
             "seconds": 10 + 10 * truth.seconds,
         }
-        watched, planned = run_jobs([replace(watching, **changes), replace(plain, **changes)])
-        for summary, step in self._faults(truth, original, watched, planned):
+        jobs = [replace(watching, **changes), replace(plain, **changes)]
+        jobs += [replace(watching, seconds=changes["seconds"])] if file.model.offsets else []
+        watched, planned, *stored = run_jobs(jobs)
+        for summary, step in self._faults(truth, watched, planned):
             return Verification(plan, summary, step, passed=False)
+        for fault in self._stored_faults(truth, original, stored):
+            cure = "write a new one with `hmsched plan -o`"
+            return Verification(
+                plan, f"the plan that the file already carries is broken: {fault}; {cure}", passed=False
+            )
         kernels = "" if plan.target == REFERENCE else ", with the reference kernels and not CMSIS-NN's"
         return Verification(
             plan,
@@ -89,20 +96,23 @@ class _Comparison:
             for last, feed in zip([{}, *self.feeds], self.feeds, strict=False)
         ]
 
-    def _faults(self, truth: Run, original: Run, watched: Run, planned: Run) -> Iterator[tuple[str, int | None]]:
+    def _faults(self, truth: Run, watched: Run, planned: Run) -> Iterator[tuple[str, int | None]]:
         plan = self.plan
         if failure := planned.failure or watched.failure:
             yield f"TFLite Micro runs the original, but not the planned file: {failure}", None
         yield from self._differences(truth, watched)
         if not self.cleared:  # otherwise an output holds leftovers, which depend on the layout
             yield from self._differences(truth, planned)
-        if original.failure or (not self.cleared and any(self._differences(truth, original))):
-            yield (
-                "the offline plan that the file already carries is broken; write a new one with `hmsched plan -o`",
-                None,
-            )
         if plan.target == REFERENCE and planned.head > plan.arena_bytes:
             yield f"the interpreter's head is {planned.head:,} bytes, and the plan says {plan.arena_bytes:,}", None
+
+    def _stored_faults(self, truth: Run, original: Run, watched: list[Run]) -> Iterator[str]:
+        """A file that was planned before is the one that ships, so its own plan is held to the same standard."""
+        if self.file.stored_fault:
+            yield f"it {self.file.stored_fault}"
+        yield from (run.failure for run in (original, *watched) if run.failure)
+        for run in watched if self.cleared else (*watched, original):
+            yield from (summary for summary, _ in self._differences(truth, run))
 
     def _differences(self, truth: Run, run: Run) -> Iterator[tuple[str, int | None]]:
         """By invocation, and in each the inner tensors in running order before the outputs."""

@@ -1,6 +1,7 @@
 """TFLite Micro, with its reference kernels or with CMSIS-NN's."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from hmsched.errors import Error
@@ -17,19 +18,24 @@ REFERENCE = "tflm"
 
 # The tests run each of these with its output on each of its inputs.
 VIEWS = "RESHAPE SQUEEZE EXPAND_DIMS"
-OVERWRITERS = """
-    ABS ADD ADD_N CAST CEIL COS DIV ELU EXP FLOOR FLOOR_DIV FLOOR_MOD HARD_SWISH LEAKY_RELU LOG LOGICAL_AND LOGICAL_NOT
-    LOGICAL_OR LOGISTIC MAXIMUM MINIMUM MUL NEG PRELU QUANTIZE RELU RELU6 ROUND RSQRT SELECT_V2 SIN SOFTMAX SQRT SQUARE
-    SQUARED_DIFFERENCE SUB TANH"""
+_AS_IN_THE_PAPER = """
+    ABS ADD CEIL COS DIV ELU EXP FLOOR FLOOR_MOD HARD_SWISH LEAKY_RELU LOG LOGICAL_AND LOGICAL_NOT LOGICAL_OR LOGISTIC
+    MUL NEG PRELU RELU RELU6 ROUND SIN SQRT SUB TANH"""
+_COPIERS = "PACK SPLIT SPLIT_V UNPACK"  # of one part, the only case in which the sizes agree
+OVERWRITERS = f"""{_AS_IN_THE_PAPER} {_COPIERS}
+    ADD_N CAST FLOOR_DIV L2_NORMALIZATION LOG_SOFTMAX MAXIMUM MINIMUM QUANTIZE RSQRT SELECT_V2 SOFTMAX SQUARE
+    SQUARED_DIFFERENCE"""
 # The operators of an ONNX model that become one of those kernels, or part of one.
 _ONNX_OVERWRITERS = """
     Add Clip DequantizeLinear HardSwish LeakyRelu Mul PRelu QuantizeLinear Relu Sigmoid Softmax Sub Tanh
     com.microsoft.QLinearAdd com.microsoft.QLinearLeakyRelu com.microsoft.QLinearMul com.microsoft.QLinearSigmoid"""
 
-SHARING = Sharing(
-    views=REUSE["inplace"].views.union(f"{DOMAIN}.{op}" for op in VIEWS.split()),
-    overwriters=frozenset(_ONNX_OVERWRITERS.split()).union(f"{DOMAIN}.{op}" for op in OVERWRITERS.split()),
-)
+
+def _kinds(ops: str) -> frozenset[str]:
+    return frozenset(f"{DOMAIN}.{op}" for op in ops.split())
+
+
+SHARING = Sharing(REUSE["inplace"].views | _kinds(VIEWS), _kinds(OVERWRITERS).union(_ONNX_OVERWRITERS.split()))
 _KERNELS: dict[str, Callable[[Graph, Node], list[int]]] = {
     REFERENCE: reference_requests,
     "tflm-cmsis-dsp": partial(cmsis_requests, mve=False),
@@ -46,8 +52,16 @@ def scratch_requests(target: str, graph: Graph, node: Node) -> list[int]:
         raise Error(f"{node.op} {node.name!r} lacks an input, a dim or an option; convert the model again") from None
 
 
+class _Micro(Target):
+    def sharing_under(self, reuse: str) -> Sharing:
+        """The paper's rule names ONNX operators, so their TFLite twins are added to it."""
+        sharing = super().sharing_under(reuse)
+        twins = _kinds(f"{VIEWS} {_AS_IN_THE_PAPER}" if reuse == "hmcos" else "")
+        return replace(sharing, overwriters=sharing.overwriters | twins)
+
+
 def _target(name: str) -> Target:
-    return Target(
+    return _Micro(
         name=name,
         alignment=ALIGNMENT,
         sharing=SHARING,

@@ -1,7 +1,8 @@
 """The head of the arena, as TFLite Micro's own planner lays it out."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from hmsched.arena.buffers import Buffer, compressed
@@ -35,6 +36,7 @@ class Head:
     slots: Sequence[Slot]
     times: Mapping[str, int]  # by node
     reshaped: Mapping[str, str]  # from an output to the input that it is a plain copy of
+    overwritable: Mapping[str, Sequence[str]]  # from an output to the inputs that its kernel can write it over
 
     @property
     def bytes(self) -> int:
@@ -45,10 +47,35 @@ class Head:
 
     def keeps(self, name: str) -> bool:
         """Whether an input is still whole after a run."""
-        offsets = {slot.name: slot.offset for slot in self.slots}
-        views = {view for view, source in self.reshaped.items() if offsets.get(view) == offsets.get(source)}
-        others = [slot for slot in self.slots if slot.name != name and slot.name not in views and slot.first > 0]
+        others = [slot for slot in self.slots if self._origin(slot.name) != name and slot.first > 0]
         return not any(own.meets(other) for own in self.slots if own.name == name for other in others)
+
+    def clashes(self) -> Iterator[tuple[str, str]]:
+        """Each tensor that is written over another one which is still needed, with that one."""
+        live: list[Slot] = []
+        for new in sorted((slot for slot in self.slots if slot.name and slot.last >= 0), key=lambda slot: slot.first):
+            live = [slot for slot in live if slot.last >= new.first]
+            yield from ((new.name, old.name) for old in live if new.meets(old) and not self._may_share(new, old))
+            live.append(new)
+
+    def _may_share(self, new: Slot, old: Slot) -> bool:
+        origin = self._origin(old.name)
+        if self._origin(new.name) == origin:
+            return True
+        is_read = origin in map(self._origin, self.overwritable.get(new.name, ()))
+        return is_read and old.last == new.first and old.offset == new.offset
+
+    def _origin(self, name: str) -> str:
+        """The tensor whose very bytes this one is."""
+        return self._origins.get(name, name)
+
+    @cached_property
+    def _origins(self) -> dict[str, str]:
+        offsets, origins = {slot.name: slot.offset for slot in self.slots}, dict[str, str]()
+        for view, source in self.reshaped.items():  # in running order
+            if offsets.get(view) == offsets.get(source):
+                origins[view] = origins.get(source, source)
+        return origins
 
 
 @dataclass
@@ -62,6 +89,7 @@ class _Walk:
     node_spans: dict[str, tuple[int, int]] = field(default_factory=dict)
     requests: dict[str, list[int]] = field(default_factory=dict)  # by node
     reshaped: dict[str, str] = field(default_factory=dict)
+    overwritable: dict[str, list[str]] = field(default_factory=dict)
 
     def graph(self, graph: Graph) -> None:
         self._use(self.spans, graph.inputs)
@@ -76,6 +104,8 @@ class _Walk:
             self.requests[node.name] = scratch_requests(self.target, graph, node)
             if source := SHARING.viewed(graph, node):
                 self.reshaped[node.outputs[0]] = source
+            elif inputs := SHARING.overwritable(graph, node):
+                self.overwritable[node.outputs[0]] = inputs
         self._use(self.spans, graph.outputs)
 
     def _use(self, spans: dict[str, tuple[int, int]], names: Iterable[str]) -> None:
@@ -104,4 +134,5 @@ def interpreter_head(
         offset = offsets[name] if name in offsets else first_fit(occupancy, spans[index], buffer.size, 1)
         occupancy.take(spans[index], offset, offset + buffer.size)
         slots.append(Slot(name, offset, offset + buffer.size, buffer.first, buffer.last))
-    return Head(slots, {node: first for node, (first, _) in walk.node_spans.items()}, walk.reshaped)
+    times = {node: first for node, (first, _) in walk.node_spans.items()}
+    return Head(slots, times, walk.reshaped, walk.overwritable)

@@ -17,6 +17,12 @@ SHAPE = (2, 3, 7, 5)
 BINARY = {"ADD": "AddOptions", "SUB": "SubOptions", "MUL": "MulOptions", "DIV": "DivOptions"}
 BINARY |= dict.fromkeys(["ADD_N", "FLOOR_DIV", "FLOOR_MOD", "MAXIMUM", "MINIMUM", "PRELU", "SQUARED_DIFFERENCE"])
 BINARY |= dict.fromkeys(["LOGICAL_AND", "LOGICAL_OR", "SELECT_V2"])
+ONE_PART = {
+    "PACK": {"options": "PackOptions", "ValuesCount": 1},
+    "SPLIT": {"options": "SplitOptions", "NumSplits": 1},
+    "SPLIT_V": {"options": "SplitVOptions", "NumSplits": 1},
+    "UNPACK": {"options": "UnpackOptions", "Num": 1},
+}
 STRIDES = {"StrideH": 1, "StrideW": 1}
 
 
@@ -25,6 +31,7 @@ def sharing_cases(op):
     wide = ["int32"] if op in ("ADD", "SUB", "MUL", "DIV", "CAST", "MAXIMUM", "MINIMUM") else []
     for dtype in ["bool"] if op.startswith("LOGICAL") else ["float32", "int8", "int16", *wide]:
         shapes = [(SHAPE, SHAPE), (SHAPE, (7, 1)), ((5,), SHAPE)] if op in BINARY else [(SHAPE,)]
+        shapes = [((1, *SHAPE),)] if op == "UNPACK" else shapes
         for own in shapes[: 1 if op == "ADD_N" else 3]:
             net = Net()
             inputs, keywords = [net.input(shape, dtype) for shape in own], {"options": BINARY.get(op)}
@@ -39,8 +46,16 @@ def sharing_cases(op):
                 inputs.insert(0, net.input(SHAPE, "bool"))
             if op == "EXPAND_DIMS":
                 inputs.append(net.constant([0]))
+            if op == "L2_NORMALIZATION":
+                keywords |= {"options": "L2NormOptions", "tensor": {"scale": 2**-7} if dtype == "int8" else {}}
+            if op == "LOG_SOFTMAX" and dtype == "int8":
+                keywords["tensor"] = {"scale": 2**-4, "zero": 127}
+            if op in ONE_PART:
+                keywords |= ONE_PART[op]
+                inputs = [net.constant(1), *inputs] if op == "SPLIT" else inputs
+                inputs += [net.constant([3]), net.constant(1)] if op == "SPLIT_V" else []
             made = {"CAST": {"int32": "float32", "float32": "int32"}, "QUANTIZE": {"int8": "uint8"}}.get(op, {})
-            shape = (1, *SHAPE) if op == "EXPAND_DIMS" else SHAPE
+            shape = (1, *SHAPE) if op in ("EXPAND_DIMS", "PACK") else SHAPE
             yield net.returning(net.op(op, inputs, shape, made.get(dtype, dtype), **keywords))
 
 

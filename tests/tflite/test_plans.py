@@ -96,14 +96,53 @@ def test_a_plan_that_needs_more_is_never_written(written):
     assert head(written(padded)) == 512 and says(padded, "will use 512")
     kept = hmsched.plan(original, io="kept")
     assert kept.arena_bytes == 768 and says(kept, "is not written")
-    with pytest.raises(Error, match="the original needs only 512 bytes"):
+    with pytest.raises(Error, match=r"the original needs only 512 bytes.*leave out --io kept$"):
         written(kept)
 
 
 def test_a_file_with_a_smaller_plan_of_its_own_is_copied(written):
-    original = build(branchy(), offsets=[0] * 14)
-    plan = hmsched.plan(original)
+    net = Net()
+    original = build(net.returning(net.op("TANH", [net.input((64,))])), offsets=[0, 0])
+    plan = hmsched.plan(original, reuse="none")
     assert says(plan, "a copy of the original") and written(plan) == original
+
+
+def test_a_smaller_plan_that_is_unsound_is_named_and_replaced(written):
+    plan = hmsched.plan(build(branchy(), offsets=[0] * 14))
+    assert says(plan, "on 'x', which is still needed") and plan.baselines["tflm"].arena_bytes == 2432
+    assert written(plan) != plan.graph.source.data and head(written(plan)) == 896
+
+
+@pytest.mark.parametrize(
+    ("offsets", "is_sound"),
+    [
+        ([0, 0, 32, 32], True),
+        ([0, 0, 32, 0], True),
+        ([0, 32, 0, 0], True),
+        ([0, -1, -1, -1], True),
+        ([0, 0, 0, 32], False),  # the view is read again
+        ([0, 16, 64, 96], False),  # a copy onto half of itself
+        ([0, 0, 32, 48], False),  # an output on half of its input
+    ],
+)
+def test_a_stored_plan_may_share_only_what_the_kernels_allow(offsets, is_sound):
+    net = Net()
+    view = net.op("RESHAPE", [x := net.input((8,))])
+    net.returning(net.op("ADD", [view, net.op("TANH", [x])]))
+    assert says(hmsched.plan(build(net, offsets=offsets)), "still needed") != is_sound
+
+
+@pytest.mark.parametrize("reuse", ["inplace", "hmcos", "none"])
+def test_every_written_plan_is_found_sound_when_it_is_read_again(written, reuse):
+    for nets in [streaming(), counting(lambda net, x: net.dense(x, 16)), *map(random_nets, range(12))]:
+        assert not PlannedFile.of(hmsched.plan(written(hmsched.plan(build(*nets), reuse=reuse)))).stored_fault
+
+
+@pytest.mark.parametrize(("op", "heads"), [("TANH", [256, 256, 512]), ("SQUARE", [256, 512, 512])])
+def test_each_level_of_reuse_applies_to_tflite_operators(op, heads):
+    net = Net()
+    data = build(net.returning(net.op(op, [net.op("RESHAPE", [net.input((64,))])])))
+    assert [hmsched.plan(data, reuse=reuse).arena_bytes for reuse in ("inplace", "hmcos", "none")] == heads
 
 
 def with_custom_operator(position):

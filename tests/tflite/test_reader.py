@@ -93,6 +93,12 @@ def test_shape_options_can_only_confirm_the_stored_shapes():
             hmsched.load(data, **keywords)
 
 
+@pytest.mark.parametrize(("op", "dtype"), [("DEQUANTIZE", "float16"), ("FULLY_CONNECTED", "uint8")])
+def test_a_type_that_the_interpreter_refuses_is_pointed_out(op, dtype):
+    (note,) = hmsched.load(build(chain(op, dtype=dtype))).notes
+    assert dtype in note and not hmsched.load(build(chain(op, dtype="int8"))).notes
+
+
 def unplannable():
     def net(edit):
         made = Net()

@@ -1,5 +1,6 @@
 """Verification in the real interpreter: sound plans pass, and broken ones fail."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from hmsched import Error
 from hmsched.run import interpreter
 from hmsched.run.interpreter import Job, run_jobs
 from hmsched.run.tflm import verify_tflite
+from hmsched.targets.tflm_arena import Head
 from hmsched.viz.tflite import tail_lines
 from tests.tflite.flat import ARENA, Net, both, branchy, build, counting, feeds, needs_interpreter, streaming
 
@@ -75,8 +77,11 @@ def test_a_kept_input_survives_later_scratch():
 
 
 @needs_interpreter
-def test_a_broken_plan_that_the_file_carries_is_reported():
-    assert "already carries is broken" in verify_tflite(hmsched.plan(build(branchy(), offsets=[0] * 14)), None).summary
+def test_a_broken_plan_that_the_file_carries_fails_though_the_output_hides_it(monkeypatch):
+    plan = hmsched.plan(build(saturated(), offsets=[0, 0, 32, 64]))
+    assert "already carries is broken: it puts 'a' on 'x'" in verify_tflite(plan, None).summary
+    monkeypatch.setattr(Head, "clashes", lambda head: ())  # the run finds it by itself
+    assert "already carries is broken: 'b'" in verify_tflite(plan, None).summary
 
 
 def test_a_plan_that_cannot_be_written_fails_without_a_run(tmp_path):
@@ -115,11 +120,20 @@ def test_a_crash_or_an_endless_loop_is_only_a_failed_job():
 @needs_interpreter
 def test_the_reported_arena_is_the_smallest_that_loads():
     plan = hmsched.plan(build(*streaming()))
-    tail, whole = tail_lines(plan)
+    tail, whole, *_ = tail_lines(plan)
     least = int(whole.split(" is ")[1].split()[0].replace(",", ""))
     job = both(plan, streaming()[0])[1]
     enough, short = run_jobs([replace(job, arena_bytes=least), replace(job, arena_bytes=least - 16)])
     assert tail.startswith(f"Tail: {enough.tail:,} bytes") and short.failure
+
+
+@needs_interpreter
+def test_the_whole_arena_is_set_beside_the_originals_and_the_budget():
+    net = Net()
+    plan = hmsched.plan(build(net.returning(net.op("TANH", [net.input((4096,))]))), budget=2**14)
+    _, whole, over = tail_lines(plan)
+    after, before = (int(figure.replace(",", "")) for figure in re.findall(r"\d[\d,]+", whole))
+    assert before - after == 2**14 and f"{after - 2**14:,} bytes over" in over
 
 
 def test_without_the_package_the_cure_is_named(monkeypatch):
