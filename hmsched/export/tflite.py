@@ -42,8 +42,9 @@ def _cure(file: PlannedFile) -> str:
         return "plan the file that the converter wrote, which has no offline plan"
     plan = file.plan
     costly = {"--io kept": plan.io == "kept", "--state": plan.state, "--align": plan.alignment != ALIGNMENT}
-    flags = " and ".join(flag for flag, is_given in costly.items() if is_given)
-    return f"use the original, or {f'leave out {flags}' if flags else 'try --scheduler file'}"
+    if flags := " and ".join(flag for flag, is_given in costly.items() if is_given):
+        return f"use the original, or leave out {flags}"
+    return "use the original" + ", or try --scheduler file" * (plan.scheduler != "file")
 
 
 def planned_bytes(file: PlannedFile) -> bytes:

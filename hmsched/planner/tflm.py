@@ -82,12 +82,8 @@ def _leaving_room(file: PlannedFile) -> PlannedFile:
         return file
     plan = file.plan
     ceilings = {number: file.ceiling(step.name) for number, step in enumerate(plan.steps) if step.name in file.unknown}
-    spare = max(0, file.before.bytes - plan.arena_bytes) // plan.alignment
-    for extra in dict.fromkeys((0, spare // 8, spare // 2, spare)):
-        lower = with_room_on_top(plan, ceilings, plan.arena_bytes + extra * plan.alignment)
-        if lower and not (moved := replace(file, plan=lower)).at_risk:
-            return moved
-    return file
+    lower = with_room_on_top(plan, ceilings, file.before.bytes)
+    return moved if lower and not (moved := replace(file, plan=lower)).at_risk else file
 
 
 def _notes(file: PlannedFile) -> Iterator[str]:

@@ -1,19 +1,17 @@
 """Moving a plan's buffers so that the scratch which the interpreter places by itself does no harm."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from math import inf
 from typing import TypeVar
 
 from hmsched.arena.buffers import Buffer
-from hmsched.arena.solver import HEURISTICS, Solver
-from hmsched.clock import Clock
+from hmsched.arena.solver import FirstFit
 from hmsched.planner.result import Body, Plan, Step
 from hmsched.units import round_up
 
 _Part = TypeVar("_Part", Plan, Body)
 _Key = tuple[str, int]  # a buffer by its number, or a hole by its step's
-_SEARCHED_NODES = 100_000  # a count and not a time, so that the result repeats
-_MOST_BUFFERS = 2000
 
 
 def with_inputs_on_top(plan: Plan) -> Plan:
@@ -30,18 +28,33 @@ def with_inputs_on_top(plan: Plan) -> Plan:
 
 def with_room_on_top(plan: Plan, ceilings: Mapping[int, int], capacity: int) -> Plan | None:
     """A layout within `capacity` in which all that is live at some steps lies below those steps' ceilings."""
-    buffers, _ = _buffers(plan)
-    if len(buffers) > _MOST_BUFFERS:
-        return None
+    everything, offsets = _buffers(plan)
+    keys = [key for key, buffer in everything.items() if buffer.size]
+    buffers = [everything[key] for key in keys]
     floors = {step: ceiling - ceiling % plan.alignment for step, ceiling in ceilings.items() if ceiling < capacity}
-    rooms = [Buffer(capacity - floor, step, step) for step, floor in floors.items()]
-    solver = Solver([*buffers.values(), *rooms], plan.alignment, dict(enumerate(floors.values(), len(buffers))))
-    for heuristic in HEURISTICS:
-        if found := solver.fit(capacity, heuristic, _SEARCHED_NODES, Clock()):
-            offsets = dict(zip(buffers, found, strict=False))
-            top = max(offsets[key] + buffer.size for key, buffer in buffers.items())
-            return replace(_moved(plan, offsets), arena_bytes=round_up(top, plan.alignment))
-    return None
+    rooms = [(Buffer(capacity - floor, step, step), floor) for step, floor in floors.items()]
+    placer = FirstFit(buffers, plan.alignment, rooms)
+
+    def top(layout: Sequence[int]) -> int:
+        return round_up(max(map(sum, zip(layout, (buffer.size for buffer in buffers), strict=True))), plan.alignment)
+
+    best = min(map(placer.place, _placing_orders(buffers, [offsets[key] for key in keys], floors)), key=top)
+    if top(best) > capacity:
+        return None
+    return replace(_moved(plan, dict.fromkeys(offsets, 0) | dict(zip(keys, best, strict=True))), arena_bytes=top(best))
+
+
+def _placing_orders(buffers: Sequence[Buffer], offsets: list[int], floors: Mapping[int, int]) -> Iterator[list[int]]:
+    """The plan's own layout, upside down, and largest first; each also with the most confined buffers leading."""
+    limits = [
+        min((floor for step, floor in floors.items() if buffer.first <= step <= buffer.last), default=inf)
+        for buffer in buffers
+    ]
+    upside_down = [-offset - buffer.size for offset, buffer in zip(offsets, buffers, strict=True)]
+    for ranks in (offsets, upside_down, [-buffer.size for buffer in buffers]):
+        order = sorted(range(len(buffers)), key=ranks.__getitem__)
+        yield order
+        yield sorted(order, key=limits.__getitem__)
 
 
 def _buffers(plan: Plan) -> tuple[dict[_Key, Buffer], dict[_Key, int]]:

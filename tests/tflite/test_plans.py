@@ -167,14 +167,20 @@ def test_no_scratch_of_an_unknown_operator_makes_the_file_worse(written, monkeyp
 def test_a_file_is_not_written_where_unknown_scratch_could_make_it_worse(written):
     net = Net()
     x = net.input((1, 8))
-    small = net.dense(net.op("Mine", [net.dense(x, 4)]), 20)
-    wide = [net.dense(x, 200) for _ in range(2)]
-    original = build(net.returning(*(net.dense(one, 4) for one in wide), small))
+    early = net.op("Mine", [x], (1, 200))  # the best order runs it last, beside the other output
+    original = build(net.returning(early, net.dense(net.dense(x, 400), 100)))
     plan = hmsched.plan(original)
     assert says(plan, "unknown scratch of Mine")
     with pytest.raises(Error, match="--scheduler file"):
         written(plan)
     assert head(written(hmsched.plan(original, scheduler="file"))) <= head(original)
+
+
+def test_the_layout_moves_to_leave_an_unknown_operator_the_top_of_the_head():
+    net = Net()
+    x = net.dense(net.dense(net.input((1, 8)), 200), 8)
+    plan = hmsched.plan(build(net.returning(net.op("Mine", [x], tensor={"name": "y"}))))
+    assert plan.arena_bytes == 832 and {plan.offsets[name] for name in (*plan.steps[-1].inputs, "y")} == {0, 32}
 
 
 def test_offsets_that_an_unknown_operator_may_rely_on_are_kept(written):

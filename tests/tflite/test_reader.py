@@ -99,6 +99,17 @@ def test_a_type_that_the_interpreter_refuses_is_pointed_out(op, dtype):
     assert dtype in note and not hmsched.load(build(chain(op, dtype="int8"))).notes
 
 
+def sliced(source, output, stored=(1, 1)):
+    """A slice whose size is an input; `source` and `output` are the shapes that the converter knew."""
+    net = Net()
+    inputs = [net.input((1, 8), signature=source), net.constant([0, 0]), net.input((2,), "int32")]
+    return build(net.returning(net.op("SLICE", inputs, stored, tensor={"signature": output})))
+
+
+def test_a_slice_that_is_open_only_in_the_batch_is_planned():
+    assert hmsched.plan(sliced((-1, 8), (-1, 1))).arena_bytes == 64
+
+
 def unplannable():
     def net(edit):
         made = Net()
@@ -116,6 +127,11 @@ def unplannable():
     yield net(lambda n, x: n.op("CIRCULAR_BUFFER", [x])), "as a variable"
     yield net(lambda n, x: n.op("TFLite_Detection_PostProcess", [x], (), max_detections=10)), "write past"
     yield net(lambda n, x: n.op("SVDF", [x])), "lacks an input"
+    for op, shape in [("RESHAPE", (1, 1)), ("SPACE_TO_BATCH_ND", (1, 2)), ("BATCH_TO_SPACE_ND", (1, 8))]:
+        made = Net()  # as from a model with an open batch size
+        yield build(made.returning(made.op(op, [made.input((1, 4))], shape))), "fixed batch size"
+    for arguments in [(None, (1, -1)), ((-1, 8), (-1, -1)), (None, None, ())]:  # as in a Keras GRU's loop
+        yield sliced(*arguments), "known only at run time"
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from hmsched.graph import limits
 from hmsched.graph.core import Tensor, element_bits
 from hmsched.graph.from_tflite.model import LARGEST_ARENA, PLAN_KEY, Model, Operator, Subgraph
 from hmsched.graph.from_tflite.operators import OPTIONS, WITH_CUSTOM_OPTIONS
-from hmsched.graph.from_tflite.resizing import resized
+from hmsched.graph.from_tflite.resizing import check_output, resized
 
 _SCHEMA_VERSION = 3
 _TYPES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
@@ -45,6 +45,11 @@ def items(table: Any, field: str) -> Iterator[Any]:
 def _numbers(table: Any, field: str) -> Any:
     """A vector of numbers as an array over the file's bytes, which NumPy checks to be there."""
     return getattr(table, f"{field}AsNumpy")() if getattr(table, f"{field}Length")() else ()
+
+
+def _open_dims(tensor: Any) -> int:
+    """How many dims the converter did not know, and stored as 1."""
+    return list(_numbers(tensor, "ShapeSignature")[: limits.RANK]).count(-1)
 
 
 def _indices(table: Any, field: str, count: int, least: int = 0) -> tuple[int, ...]:
@@ -126,13 +131,14 @@ class _Parser:
         for operator in operators:
             for index, shape in resized(operator, tensors):
                 tensors[index] = Tensor(tensors[index].name, shape, tensors[index].dtype, 0)
+            check_output(operator, tensors, buffers, lambda index: _open_dims(stored[index]))
         handles = {index for operator in operators if operator.op == "VAR_HANDLE" for index in operator.outputs}
         for index, tensor in enumerate(tensors):
             # A handle points into its kernel's own data.
             size = self.buffer_bytes[buffers[index]] if index in buffers else 0 if index in handles else _size(tensor)
             tensors[index] = Tensor(tensor.name, tensor.shape, tensor.dtype, size)
         inputs, outputs = (_indices(table, field, len(tensors)) for field in ("Inputs", "Outputs"))
-        resizable = any(-1 in _numbers(stored[index], "ShapeSignature") for index in inputs)
+        resizable = any(_open_dims(stored[index]) for index in inputs)
         name = self._unique("subgraph", self._text(table.Name()), number)
         return Subgraph(name, tuple(tensors), inputs, outputs, operators, buffers, variables, resizable)
 
