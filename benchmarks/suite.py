@@ -7,9 +7,12 @@ import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+import hmsched
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,11 @@ class Suite:
         paths = sorted(path for path in self.folder.iterdir() if path.suffix.lower() == ".onnx")
         return [Model(path.stem, path, self.recorded(f"{path.stem}.sizes.json").get("dims", {})) for path in paths]
 
+    @cached_property
+    def plannable(self) -> list[Model]:
+        """Those that need no more than their dims."""
+        return [model for model in self.models if _loads(model)]
+
     def named(self, *names: str) -> list[Model]:
         """Those of these models that the folder has."""
         return [model for model in self.models if model.name in names]
@@ -41,6 +49,14 @@ class Suite:
         """A JSON file in the folder, or nothing."""
         path = self.folder / name
         return dict(json.loads(path.read_text(encoding="utf-8"))) if path.is_file() else {}
+
+
+def _loads(model: Model) -> bool:
+    try:
+        hmsched.load(model.path, dims=model.dims)
+    except hmsched.Error:
+        return False
+    return True
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -19,6 +19,7 @@ _WIDTHS = (1, 8, 64, 512, 4096, 32768, 262144)
 _QUICK_WIDTHS = 3  # how many of them a part of a region gets
 _LARGEST_STRETCH = 3000  # steps; bit masks make longer ones quadratic
 _SLICE = 400
+_NEAR = 0.001  # of the bound
 
 
 @dataclass
@@ -87,11 +88,16 @@ class _Search:
             return self._lower_slices(region)
         if region.effort and self._lower_through_anchor(region):
             return True
-        if region.effort == len(_WIDTHS):
+        if region.effort == len(_WIDTHS) or self._is_near_enough(region):
             return False
         self._lower(region)
         self._raise_bound(region)
         return True
+
+    def _is_near_enough(self, region: _Region) -> bool:
+        """A wide beam would take a long region all the time there is, and packing can gain more with it."""
+        is_dear = region.effort >= _QUICK_WIDTHS and len(region.places) > 2 * _SLICE
+        return is_dear and self._peak(region) <= self.bounds.value * (1 + _NEAR)
 
     def _check_clock(self) -> None:
         if self.clock.expired():

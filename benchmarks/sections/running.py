@@ -1,0 +1,88 @@
+"""Plans put to work: verification, fusion, ONNX Runtime's own memory, and the executor's speed."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import onnx
+
+import hmsched
+from benchmarks.profiling import profiled
+from benchmarks.suite import Model, Suite, median_seconds, table
+from hmsched.run import Executor
+from hmsched.run.samples import seeded_inputs
+from hmsched.run.sessions import runtime
+from hmsched.run.weights import with_random_weights
+
+
+def run(suite: Suite) -> str:
+    wired = suite.recorded("peers.json").get("hmcos", {}).get("models", {})
+    return "\n\n".join(
+        [
+            "# Running plans",
+            f"With ONNX Runtime {version('onnxruntime')} on one thread. Absent weights are random.",
+            "## Verification and fusion",
+            "The arena in bytes, and the outcome of `hmsched verify --random-weights`, without and with `--fuse`.",
+            table(["model", "arena", "verify", "fused arena", "verify", "saved"], map(_verified, suite.plannable)),
+            "## ONNX Runtime's own memory",
+            "The peak in bytes under `--target onnxruntime --io external`, and what the runtime's profiler measures "
+            "under `session_options()`: for the written model, and for the original in the runtime's default order.",
+            table(
+                ["model", "planned", "measured", "default order", "saved"],
+                map(_profiled, suite.named(*wired, "resnet50") or suite.plannable),
+            ),
+            "## The executor's speed",
+            "Milliseconds a run, the median of 15, beside one unoptimised session of the whole model.",
+            table(
+                ["model", "executor", "one session", "ratio"],
+                map(_timed, suite.named("resnet50", "mobilenet_v2", "darts_cifar", "minilm_l6") or suite.plannable),
+            ),
+        ]
+    )
+
+
+def _verified(model: Model) -> list[object]:
+    plain, fused = (hmsched.plan(model.path, dims=model.dims, fuse=fuse) for fuse in (False, True))
+    saved = 1 - fused.arena_bytes / max(1, plain.arena_bytes)
+    return [model.name, plain.arena_bytes, _outcome(plain), fused.arena_bytes, _outcome(fused), f"{saved:.1%}"]
+
+
+def _outcome(plan: hmsched.Plan) -> str:
+    try:
+        return "passes" if hmsched.verify(plan, random_weights=True) else "FAILS"
+    except hmsched.Error:
+        return "cannot run"
+
+
+@contextmanager
+def _with_weights(model: Model) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        whole = with_random_weights(onnx.load(model.path, load_external_data=False), model.path.parent)
+        onnx.load_external_data_for_model(whole, str(model.path.parent))
+        onnx.save(whole, Path(folder) / "model.onnx")
+        yield Path(folder) / "model.onnx"
+
+
+def _profiled(model: Model) -> list[object]:
+    with _with_weights(model) as path:
+        plan = hmsched.plan(path, dims=model.dims, target="onnxruntime", io="external")
+        hmsched.save(plan, path.with_name("ordered.onnx"))
+        feeds = seeded_inputs(hmsched.load(path, dims=model.dims))
+        measured = profiled(path.with_name("ordered.onnx"), feeds).peak_bytes
+        default = profiled(path, feeds, follows_file=False).peak_bytes
+    return [model.name, plan.peak_bytes, measured, default, f"{1 - measured / default:.1%}"]
+
+
+def _timed(model: Model) -> list[object]:
+    options = runtime().SessionOptions()
+    options.graph_optimization_level = runtime().GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    with _with_weights(model) as path:
+        graph = hmsched.load(path, dims=model.dims)
+        executor, session = Executor(hmsched.plan(graph)), runtime().InferenceSession(path, options)
+    feeds = seeded_inputs(graph)
+    ours, theirs = median_seconds(partial(executor.run, feeds), partial(session.run, None, feeds), runs=15)
+    return [model.name, f"{1000 * ours:.1f}", f"{1000 * theirs:.1f}", f"{ours / theirs:.2f}"]
