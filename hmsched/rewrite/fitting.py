@@ -1,7 +1,7 @@
 """Rewrite a model so that it computes the same results in fewer bytes."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from math import isfinite
 from numbers import Real
 from typing import Any, NamedTuple
@@ -19,7 +19,8 @@ from hmsched.rewrite.tiling.preparation import OLDEST_OPSET, prepared, with_broa
 from hmsched.rewrite.tiling.tiler import Tiler
 from hmsched.rewrite.tiling.trials import Trial, Trials
 
-_ROUNDS = 3  # each rewrites the smallest model of the one before
+_WORK = (30_000, 8_000, 8_000)  # of a survey of cuts, round by round; each rewrites the smallest model of the last
+_NEAR_MISS = 1.2  # a better order and a longer packing may take this much off a version's arena
 _REWRITABLE_STEPS = 2500  # a model that has grown beyond this is not rewritten again
 _SHARES = (3 / 4, 1 / 2, 1 / 3, 1 / 4, 1 / 6, 1 / 10, 1 / 20)  # of the arena: the budgets of the trade-off
 
@@ -75,12 +76,19 @@ def fit(model: ModelSource, budget: int | str | None = None, *, max_extra: float
     trials = Trials(graph, graph.source, chosen)
     with about(graph.name):
         starts = _starts(trials, trials.lightened(proto), graph, plan)
-        found = _versions(trials, starts, chosen.budget, before.macs + int(before.macs * max_extra / 100))
-    best = min(found, key=lambda trial: _rank(trial, chosen.budget))
-    if best.arena_bytes >= plan.arena_bytes:
+        most_macs = before.macs + int(before.macs * max_extra / 100)
+        found = _versions(trials, starts, chosen.budget, most_macs)
+        if min(trial.arena_bytes for trial in found) >= plan.arena_bytes:
+            return unchanged
+        best, result, final = _chosen(trials, found)
+        if chosen.budget is not None and best.arena_bytes <= chosen.budget < final.arena_bytes:
+            # It fitted in its own order, but `hmsched plan` tries another and runs out of time: leave it more room.
+            found = _versions(trials, starts, best.arena_bytes * chosen.budget // final.arena_bytes, most_macs)
+            best, result, final = _chosen(trials, [min(found, key=_figures)])
+    if final.arena_bytes >= plan.arena_bytes:
         return unchanged
-    result, final = _finished(trials, best)
-    after = Figures(final.arena_bytes, best.macs, len(best.graph.nodes))
+    final = replace(final, repeatable=final.repeatable and not trials.timed_out)
+    after = _figures(best)._replace(arena_bytes=final.arena_bytes)
     tradeoff = _unbeaten([before, *(_figures(trial) for trial in found if trial is not best), after])
     return Fit(result, final, before, after, max_extra, tradeoff if chosen.budget is None else (), best.notes)
 
@@ -104,9 +112,10 @@ def _starts(trials: Trials, model: onnx.ModelProto, graph: Graph, plan: Plan) ->
 def _versions(trials: Trials, starts: Sequence[Trial], budget: int | None, most_macs: int) -> list[Trial]:
     """Tile and recompute; while the budget is not met, do both again to the smallest result."""
     found = list(starts)
-    for number in range(_ROUNDS):
+    for number, work in enumerate(_WORK):
         least = min(trial.arena_bytes for trial in found)
-        found += filter(None, _rewrites(trials, starts, budget, most_macs, survey=budget is None and not number))
+        tiler = Tiler(trials, starts, most_macs, work)
+        found += _rewrites(trials, tiler, starts[0], budget, most_macs, survey=budget is None and not number)
         best = min(found, key=lambda trial: _rank(trial, budget))
         met = budget is not None and best.arena_bytes <= budget
         if met or best.arena_bytes > least * 0.98 or len(best.graph.nodes) > _REWRITABLE_STEPS:
@@ -116,22 +125,22 @@ def _versions(trials: Trials, starts: Sequence[Trial], budget: int | None, most_
 
 
 def _rewrites(
-    trials: Trials, starts: Sequence[Trial], budget: int | None, most_macs: int, survey: bool
-) -> Iterator[Trial | None]:
-    start, tiler = starts[0], Tiler(trials, starts, most_macs)
+    trials: Trials, tiler: Tiler, start: Trial, budget: int | None, most_macs: int, survey: bool
+) -> list[Trial]:
+    """One round, which ends as soon as nothing cheaper could meet the budget. A `survey` adds sizes in between."""
     tiled = None if budget is None else tiler.within(budget)
-    yield tiled
     if tiled and tiled.macs <= start.macs:
-        return
+        return tiler.made
     repeated = _recomputed(trials, start, budget, (tiled.macs if tiled else most_macs) - start.macs)
-    yield repeated
-    if tiled or (repeated and budget is not None and repeated.arena_bytes <= budget):
-        return
-    yield (smallest := tiler.smallest(most_macs))
-    if survey and smallest:
-        budgets = (int(start.arena_bytes * share) for share in _SHARES)
-        yield from (tiler.within(size) for size in budgets if size > smallest.arena_bytes * 1.1)
-        yield tiler.smallest(start.macs) if smallest.macs > start.macs else None
+    if not tiled and not (repeated and budget is not None and repeated.arena_bytes <= budget):
+        smallest = tiler.smallest(most_macs)
+        if survey and smallest:
+            for size in (int(start.arena_bytes * share) for share in _SHARES):
+                if size > smallest.arena_bytes * 1.1:
+                    tiler.within(size)
+            if smallest.macs > start.macs:
+                tiler.smallest(start.macs)
+    return [*tiler.made, *([repeated] if repeated else [])]
 
 
 def _recomputed(trials: Trials, start: Trial, budget: int | None, extra_macs: int) -> Trial | None:
@@ -148,6 +157,19 @@ def _recomputed(trials: Trials, start: Trial, budget: int | None, extra_macs: in
 def _rank(trial: Trial, budget: int | None) -> tuple[int, int, int]:
     """Bytes count only as far as they are over the budget."""
     return max(trial.arena_bytes, budget or 0), trial.macs, len(trial.graph.nodes)
+
+
+def _chosen(trials: Trials, found: Sequence[Trial]) -> tuple[Trial, onnx.ModelProto, Plan]:
+    """The best version, finished. One with fewer multiplications that nearly fits gets its chance first."""
+    budget = trials.options.budget
+    best = min(found, key=lambda trial: _rank(trial, budget))
+    near = [t for t in found if t.macs < best.macs and t.arena_bytes <= (budget or 0) * _NEAR_MISS]
+    if near:
+        cheaper = min(near, key=lambda trial: (trial.macs, trial.arena_bytes))
+        model, plan = _finished(trials, cheaper)
+        if plan.fits:
+            return cheaper, model, plan
+    return best, *_finished(trials, best)
 
 
 def _finished(trials: Trials, trial: Trial) -> tuple[onnx.ModelProto, Plan]:

@@ -1,6 +1,7 @@
 """The text report of `hmsched fit`."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from hmsched.planner import Plan
 from hmsched.rewrite.fitting import Figures, Fit
@@ -11,7 +12,7 @@ from hmsched.viz.terminal import printable, shortened, table
 _SHOWN_TENSORS = 5
 
 
-def fit_report(fit: Fit, written: str | None = None) -> str:
+def fit_report(fit: Fit, written: Path | None = None) -> str:
     """The figures before and after, what holds the arena if that matters, and the verdict."""
     plan = fit.plan
     changed = fit.after != fit.before
@@ -68,7 +69,7 @@ def _obstacle(plan: Plan) -> list[str]:
     return lines
 
 
-def _verdict(fit: Fit, changed: bool, written: str | None) -> list[str]:
+def _verdict(fit: Fit, changed: bool, written: Path | None) -> list[str]:
     budget, arena = fit.plan.budget_bytes, fit.plan.arena_bytes
     cap = f"with at most {fit.max_extra:g}% more multiplications"
     if budget is None:
@@ -82,6 +83,6 @@ def _verdict(fit: Fit, changed: bool, written: str | None) -> list[str]:
             "Nothing was written.",
         ]
     if written:
-        return [*lines, f"Wrote {printable(written)}."]
+        return [*lines, f"Wrote {printable(str(written))}."]
     cure = "-o FILE.onnx writes it" + (", and --budget SIZE picks the cheapest that fits" if budget is None else "")
     return [*lines, f"Nothing was written; {cure}."] if changed else lines

@@ -193,6 +193,15 @@ def assert_same_results(found, expected, about=None):
         assert np.abs(found[name] - value.astype(float)).max() <= 1e-5 * max(1, np.abs(value).max()), about
 
 
+def assert_shapes_are_inferred_right(source, about=None):
+    """ONNX Runtime hands buffers on by the shapes that ONNX infers, so a wrong one can fail a run."""
+    tensors = hmsched.load(source).tensors
+    for value in onnx.shape_inference.infer_shapes(source, strict_mode=True).graph.value_info:
+        dims = value.type.tensor_type.shape.dim
+        if value.name in tensors and dims and all(dim.HasField("dim_value") for dim in dims):
+            assert tuple(dim.dim_value for dim in dims) == tensors[value.name].shape, about
+
+
 @pytest.mark.parametrize("batch", range(8))
 def test_random_windows_and_paddings_give_the_untiled_result(batch):
     for seed in range(batch * 25, batch * 25 + 25):
@@ -205,7 +214,27 @@ def test_random_windows_and_paddings_give_the_untiled_result(batch):
             cut = random_offer(profile, net.rng).cut
             tiled = apply_cuts(profile, [cut])
             onnx.checker.check_model(tiled)
+            assert_shapes_are_inferred_right(tiled, (seed, cut))
             assert_same_results(run_onnx(tiled, feeds), expected, (seed, cut))
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        "kernel_shape=[2,2], strides=[3,3], pads=[1,1,1,1]",  # rounding up adds nothing on either axis
+        "kernel_shape=[2,2], strides=[3,2], pads=[1,0,1,0]",  # one axis needs it
+        "kernel_shape=[1,2], strides=[3,2]",  # and the other leaves its last place unread
+    ],
+)
+@pytest.mark.parametrize("op", ["MaxPool <", "AveragePool <", "AveragePool <count_include_pad=1,"])
+def test_a_pool_whose_last_window_is_empty_is_restated_so_that_onnx_infers_its_true_shape(op, attributes):
+    source = model(f"(float[1,2,5,5] x) => (float[1,2,h,w] y) {{ a = {op} ceil_mode=1, {attributes}>(x)  y = Neg(a) }}")
+    with pytest.raises(AssertionError):
+        assert_shapes_are_inferred_right(source)
+    profile = profile_of(source)
+    feeds = feeds_for(profile.graph)
+    assert_shapes_are_inferred_right(profile.model)
+    assert_same_results(run_onnx(profile.model, feeds), run_onnx(source, feeds))
 
 
 def filled(text, opset=18):
@@ -229,6 +258,10 @@ OPERATORS = {
         qt = Transpose<perm=[0,2,1,3]>(q4)  kt = Transpose<perm=[0,2,3,1]>(k4)  vt = Transpose<perm=[0,2,1,3]>(v4)
         a = MatMul(qt, kt)  m = Add(a, mask)  p = Softmax(m)  o = MatMul(p, vt)
         ot = Transpose<perm=[0,2,1,3]>(o)  o3 = Reshape(ot, t)  y = MatMul(o3, wo) }""",
+    "fused attention": """(float[2,4,6,3] q, float[2,4,6,3] k, float[2,1,6,3] s, float[4,6,6] m, float[2,6,6] r)
+        => (float[2,4,6,3] y, float[2,6,6] z) {
+        a = Attention(q, k, k, m)  b = Attention<is_causal=1>(a, s, s)  y = Attention(b, a, k)
+        z = Attention<q_num_heads=2, kv_num_heads=2>(r, r, r) }""",
     "norms": """(float[2,4,5,6] x, float[4] w, float[4] wp, float[5,6] wl) => (float[2,4,5,6] y) {
         a = BatchNormalization(x, w, w, w, wp)  b = InstanceNormalization(a, w, w)  c = LRN<size=3>(b)
         d = LayerNormalization<axis=2>(c, wl, wl)  e = LogSoftmax<axis=1>(d)  y = LpNormalization<axis=2>(e) }""",
@@ -261,7 +294,7 @@ OPERATORS = {
 
 @pytest.mark.parametrize("name", OPERATORS)
 def test_every_axis_of_every_operator_can_be_cut(name):
-    source = filled(OPERATORS[name])
+    source = filled(OPERATORS[name], 23 if name == "fused attention" else 18)
     profile = profile_of(source)
     feeds = feeds_for(profile.graph)
     expected = run_onnx(source, feeds)

@@ -45,5 +45,5 @@ def command(model: Path, output: Path | None, as_json: bool, **options: Any) -> 
         write_model(result.model, output, model.absolute())
         source = read_source(output)
         result = replace(result, plan=replace(result.plan, model=source.name, model_hash=source.digest))
-    click.echo(to_text(result.to_dict()) if as_json else fit_report(result, output and str(output)) + "\n", nl=False)
+    click.echo(to_text(result.to_dict()) if as_json else fit_report(result, output) + "\n", nl=False)
     return 0 if result.fits else 1

@@ -7,9 +7,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from hmsched.graph.from_onnx.parsing import all_graphs, opset_versions
-from hmsched.graph.from_onnx.structure import Entry, entries, stored_names
+from hmsched.graph.from_onnx.parsing import opset_versions
+from hmsched.graph.from_onnx.structure import Entry, entries
 from hmsched.graph.window import Span
+from hmsched.rewrite.names import Names
 
 
 class Editor:
@@ -21,21 +22,15 @@ class Editor:
         self.opset = opset_versions(model).get("", 1)
         self.nodes: list[onnx.NodeProto] = []
         self._integers: dict[tuple[int, ...], str] = {}
-        self._uses: dict[str, int] = {}
-        self._taken: set[str] = set()
+        self._names = Names(model.graph)
         self._stems: dict[str, str] = {}
         self._renamed: dict[str, str] = {}
-        for graph in all_graphs(model.graph):
-            self._taken.update(stored_names(graph), (value.name for value in graph.input))
-            self._taken.update(name for node in graph.node for name in (node.name, *node.output))
 
     def fresh(self, stem: str) -> str:
         """A name that nothing in the model has yet."""
-        while True:
-            self._uses[stem] = self._uses.get(stem, 0) + 1
-            if (name := f"{stem}.{self._uses[stem]}") not in self._taken:
-                self._stems[name] = stem
-                return name
+        name = self._names.numbered(stem)
+        self._stems[name] = stem
+        return name
 
     def integers(self, values: Iterable[int]) -> str:
         """The name of a constant list, which all its readers share."""
@@ -57,13 +52,13 @@ class Editor:
         attributes: Mapping[str, Any] | None = None,
         op: str | None = None,
     ) -> str:
-        """Add a copy of a node with other operands; an attribute of None is removed."""
-        changed, op, inputs = attributes or {}, op or original.op_type, list(inputs)
+        """Add a copy of a node with other operands and attributes."""
+        op, inputs = op or original.op_type, list(inputs)
         while not inputs[-1]:
             inputs.pop()
         node = helper.make_node(op, inputs, [output], self.fresh(original.name or op), domain=original.domain or None)
-        node.attribute.extend(attribute for attribute in original.attribute if attribute.name not in changed)
-        node.attribute.extend(helper.make_attribute(*item) for item in changed.items() if item[1] is not None)
+        node.attribute.extend(original.attribute)
+        restate(node, attributes or {})
         self.nodes.append(node)
         return output
 
@@ -105,6 +100,14 @@ class Editor:
             if graph.initializer[index].name not in used:
                 del graph.initializer[index]
         return self.model
+
+
+def restate(node: onnx.NodeProto, attributes: Mapping[str, Any]) -> None:
+    """Set a node's attributes; one of None is removed."""
+    for index in reversed(range(len(node.attribute))):
+        if node.attribute[index].name in attributes:
+            del node.attribute[index]
+    node.attribute.extend(helper.make_attribute(*item) for item in attributes.items() if item[1] is not None)
 
 
 def _after_their_makers(goals: Sequence[Entry], makers: Mapping[str, Entry]) -> dict[int, Entry]:

@@ -34,6 +34,7 @@ class Estimate:
         self._plain_macs = 0
         self._joining = self._owned = 0  # the largest result to be joined; all those that end up outside the arena
         self._inputs: set[str] = set()
+        self.work = 0  # stages taken in and cuts priced, which take about equally long
         self.least_bytes = 0.0  # what the cut needs however much it grows, as far as is known
 
     @property
@@ -58,7 +59,7 @@ class Estimate:
         across, along = self.bands.reach(place).made[place], self.strips.reach(place).made[place]
         if across.axis == along.axis is not None:
             return False
-        self.start = place
+        self.start, self.work = place, self.work + 1
         row, name = place - self._origin, stage.output.name
         self._in_place[row] = stage.in_place
         self._nodes += self.bands.count * (along.share > 0)
@@ -88,6 +89,7 @@ class Estimate:
         cut = Cut(self.start, self.stop, self.bands.axis, self.bands.count, strips.axis)
         for divided in (set(), divisible) if divisible else (set(),):
             peaks = self._peaks(dying, divided)
+            self.work += 1 + len(dying) // 4
             if not divided:
                 self.least_bytes = max(peaks.min(), ending)
             opening = live + max((dying[name] for name in divided), default=0)

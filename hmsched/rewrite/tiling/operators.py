@@ -174,6 +174,18 @@ def _einsum(site: Site) -> Rule:
     return Rule({axis: site.direct(site.output[axis], own) for axis, own in enumerate(places)})
 
 
+def _attention(site: Site) -> Rule:
+    """The batch, heads that lie on an axis of their own, and queries unless their place decides what they see."""
+    if any(site.has(slot) for slot in range(4, len(site.shapes))):  # a cache
+        return Rule({})
+    axes = {0: site.direct(site.output[0], {0: 0, 1: 0, 2: 0, 3: -4})}
+    if site.rank == 4 and site.shapes[1][1] in (1, site.output[1]) and "q_num_heads" not in site.attributes:
+        axes[1] = site.direct(site.output[1], {0: 1, 1: 1, 2: 1, 3: -3})
+    if not site.attributes.get("is_causal") and not any("window" in name for name in site.attributes):
+        axes[site.rank - 2] = site.direct(site.output[-2], {0: -2, 3: -2})
+    return Rule(axes)
+
+
 def _contributed(kinds: str) -> str:
     return " ".join(f"com.microsoft.{kind}" for kind in kinds.split())
 
@@ -207,6 +219,7 @@ _ROWS: dict[str, RuleMaker] = {
     _contributed("MatMulNBits"): lambda site: Rule(site.leading(range(site.rank - 1))),
     "Gemm": _gemm,
     "Einsum": _einsum,
+    "Attention": _attention,
     "Conv": sliding.convolution(1, [2], summable=True),
     "ConvInteger": sliding.convolution(1, [3]),
     "QLinearConv": sliding.convolution(3, [4, 5, 8]),

@@ -10,11 +10,13 @@ from onnx import helper, numpy_helper
 from hmsched.errors import Error
 from hmsched.graph import Graph, Node, Tensor
 from hmsched.graph.from_onnx.structure import Entry, entries
-from hmsched.graph.window import Span
-from hmsched.rewrite.tiling.editor import Editor
+from hmsched.graph.window import Span, windows
+from hmsched.rewrite.tiling.editor import Editor, restate
 from hmsched.rewrite.tiling.operators import can_slice
+from hmsched.rewrite.tiling.sliding import explicit_padding
 
 OLDEST_OPSET = 7
+_TRUE_POOLS_OPSET = 22
 _DIMS_RECORD = "hmsched.dims"
 
 
@@ -29,15 +31,16 @@ def prepared(model: onnx.ModelProto, graph: Graph, order: Iterable[int]) -> onnx
     }
     for entry in (nodes[position] for position in dict.fromkeys([*order, *range(len(nodes))])):
         step = steps.get(entry.position)
-        if step and step.kind == "Split" and all(can_slice(graph.tensors[name]) for name in step.outputs):
-            if len(step.outputs) == len(entry.outputs) and entry.inputs[0] not in dequantisers:
-                _split_into_slices(editor, graph, step)
-                continue
+        if step and _is_plain_split(step, entry, graph) and entry.inputs[0] not in dequantisers:
+            _split_into_slices(editor, graph, step)
+            continue
         node = _without_shape_reading(entry, graph, step is None)
         # Each reader dequantises for itself: the floats then live for a moment, and runtimes can fuse them away.
         for name in dict.fromkeys(name for name in node.input if step and name in dequantisers):
             own = editor.add_like(dequantisers[name], dequantisers[name].input, editor.fresh(name))
             node.input[:] = [own if other == name else other for other in node.input]
+        if step and step.attributes.get("ceil_mode") and editor.opset < _TRUE_POOLS_OPSET:
+            _without_empty_windows(editor, graph, step, node)
         editor.nodes.append(node)
     _fix_shapes(editor.model, graph)
     return editor.finish(unread(graph))
@@ -58,12 +61,45 @@ def unread(graph: Graph) -> list[str]:
     return [name for name in graph.makers if not graph.readers[name]]
 
 
+def _is_plain_split(step: Node, entry: Entry, graph: Graph) -> bool:
+    whole = step.kind == "Split" and len(step.outputs) == len(entry.outputs)
+    return whole and all(can_slice(graph.tensors[name]) for name in step.outputs)
+
+
 def _split_into_slices(editor: Editor, graph: Graph, node: Node) -> None:
     axis, start = node.attributes.get("axis", 0) % len(graph.tensor(node.inputs[0]).shape), 0
     for name in node.outputs:
         stop = start + graph.tensors[name].shape[axis]
         editor.add_slice(node.inputs[0], {axis: Span(start, stop)}, name)
         start = stop
+
+
+def _without_empty_windows(editor: Editor, graph: Graph, step: Node, node: onnx.NodeProto) -> None:
+    """Restate a pool that rounds up, so that ONNX infers the shape that it really makes.
+
+    Older opsets count a last window that starts in the padding, which no kernel makes. ONNX Runtime plans its buffers
+    by the inferred shapes, and fails once a piece, whose shape is stated outright, gets one of a miscounted size.
+    """
+    source = graph.tensor(step.inputs[0])
+    if step.kind not in ("AveragePool", "LpPool", "MaxPool") or not can_slice(source):
+        return
+    sizes, counts = source.shape[2:], graph.tensors[step.outputs[0]].shape[2:]
+    own = windows(step.attributes, sizes, step.attributes["kernel_shape"])
+    rooms = [size + window.before + window.after - window.reach for window, size in zip(own, sizes, strict=True)]
+    miscounted = [axis for axis, window in enumerate(own) if -(-rooms[axis] // window.stride) >= counts[axis]]
+    if not miscounted:
+        return
+    if all(room // window.stride + 1 == count for room, window, count in zip(rooms, own, counts, strict=True)):
+        restate(node, {"ceil_mode": None})
+        return
+    unread = {}  # another axis needs the rounding, so these must end just where their last window does
+    for axis in miscounted:
+        read = Span(0, int(own[axis].footprint(sizes[axis]).end(np.array(counts[axis]))))
+        own[axis] = own[axis].narrowed(Span(0, counts[axis]), read)
+        unread |= {axis + 2: read} if read.length < sizes[axis] else {}
+    if unread:
+        node.input[0] = editor.add_slice(node.input[0], unread, editor.fresh(source.name))
+    restate(node, explicit_padding(own))
 
 
 def _without_shape_reading(entry: Entry, graph: Graph, constant: bool) -> onnx.NodeProto:

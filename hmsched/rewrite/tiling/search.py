@@ -8,14 +8,14 @@ from hmsched.rewrite.tiling.estimate import Offer
 from hmsched.rewrite.tiling.profile import Profile
 from hmsched.rewrite.tiling.survey import Survey
 
-_MOST_NODES = 8_000  # added in all; beyond that the time goes into calling kernels, and planning gets slow
+MOST_NODES = 8_000  # added in all; beyond that the time goes into calling kernels, and planning gets slow
 
 
 class Search:
     """Finds the cuts that keep every step within a number of bytes, by their estimates."""
 
-    def __init__(self, profile: Profile, most_macs: int, tick: Callable[[int, int], None]) -> None:
-        self.profile, self.most_macs, self._tick = profile, most_macs, tick
+    def __init__(self, profile: Profile, most_macs: int, work: int, tick: Callable[[int, int], None]) -> None:
+        self.profile, self.most_macs, self._work, self._tick = profile, most_macs, work, tick
         self._offers: dict[int, list[Offer]] = defaultdict(list)  # by their stop
         self._surveyed: list[tuple[int, int, bool]] = []
         self.peak_bytes = max((stage.live_bytes for stage in profile.stages), default=0)
@@ -32,17 +32,17 @@ class Search:
             if found is None or any(offer.extra_macs for offer in found):
                 if not any(low <= limit <= high and banded == done for low, high, done in self._surveyed):
                     self._survey(limit * 4 // 5, limit, banded)
-                found = self._path(limit, self.most_macs)
+                found = self._path(limit, self.most_macs, MOST_NODES)
         return found
 
-    def smallest(self, most_macs: int) -> list[Offer]:
+    def smallest(self, most_macs: int, most_nodes: int) -> list[Offer]:
         """The cuts with the lowest peak, to within a percent."""
-        limit = self._lowest(most_macs)
+        limit = self._lowest(most_macs, most_nodes)
         for banded in (False, True):
             while limit > self._floor and not any(low < limit and banded == done for low, _, done in self._surveyed):
                 self._survey(max(self._floor, limit * 2 // 3 if banded else limit // 4), limit, banded)
-                limit = self._lowest(most_macs)
-        return self._path(limit + limit // 100, most_macs) or []
+                limit = self._lowest(most_macs, most_nodes)
+        return self._path(limit + limit // 100, most_macs, most_nodes) or self._path(limit, most_macs, most_nodes) or []
 
     def peak_of(self, offers: Iterable[Offer]) -> int:
         """The most bytes at any step, with these cuts made."""
@@ -53,27 +53,26 @@ class Search:
 
     def _survey(self, floor: int, ceiling: int, banded: bool) -> None:
         self._surveyed.append((floor, ceiling, banded))
-        survey = Survey(self.profile, floor, ceiling, self.most_macs, _MOST_NODES)
-        places = survey.places()
-        for stop in places:
+        survey = Survey(self.profile, floor, ceiling, self.most_macs, MOST_NODES, self._work)
+        for stop, offers in survey.offers(banded):
             self._tick(ceiling, self._floor)
-            self._offers[stop] = _unbeaten([*self._offers[stop], *survey.offers(stop, places, banded)])
+            self._offers[stop] = _unbeaten([*self._offers[stop], *offers])
 
-    def _lowest(self, most_macs: int) -> int:
+    def _lowest(self, most_macs: int, most_nodes: int) -> int:
         low, high = self._floor, self.peak_bytes
         while high - low > high // 200:
             middle = (low + high) // 2
-            found = self._path(middle, most_macs)
+            found = self._path(middle, most_macs, most_nodes)
             low, high = (middle + 1, high) if found is None else (low, self.peak_of(found))
         return high
 
-    def _path(self, limit: int, most_macs: int) -> list[Offer] | None:
+    def _path(self, limit: int, most_macs: int, most_nodes: int) -> list[Offer] | None:
         """Where the fewest multiplications take too many nodes, a node is given a price, and then a higher one."""
-        for price in (0, most_macs / _MOST_NODES / 8, most_macs / _MOST_NODES):
+        for price in (0, most_macs / most_nodes / 8, most_macs / most_nodes):
             found = self._shortest(limit, price)
             if found is None or sum(offer.extra_macs for offer in found) > most_macs:
                 break
-            if sum(offer.extra_nodes for offer in found) <= _MOST_NODES:
+            if sum(offer.extra_nodes for offer in found) <= most_nodes:
                 return found
         return None
 

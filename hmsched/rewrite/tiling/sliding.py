@@ -42,7 +42,7 @@ def transposed_convolution(site: Site) -> Rule:
     def restate(made: Box, read: Sequence[Box]) -> Changes:
         parts = [window.transposed_narrowed(*spans) for window, *spans in zip(own, made[2:], read[0][2:], strict=True)]
         extra = [max(0, -window.after) for window in parts]
-        return Changes({**_padding(parts), "output_shape": None, "output_padding": extra})
+        return Changes({**explicit_padding(parts), "output_shape": None, "output_padding": extra})
 
     channels, groups = site.shapes[0][1], site.attributes.get("group", 1)
     filters = site.direct(site.output[1], {1: 1, 2: 0})
@@ -70,12 +70,12 @@ def _sliding(site: Site, kernel: Sequence[int]) -> Rule:
     def restate(made: Box, read: Sequence[Box]) -> Changes:
         rows = zip(own, sizes, site.output[2:], made[2:], read[0][2:], strict=True)
         parts = [w if (a.length, b.length) == (count, size) else w.narrowed(a, b) for w, size, count, a, b in rows]
-        return Changes(_padding(parts))
+        return Changes(explicit_padding(parts))
 
     return Rule(axes, restate)
 
 
-def _padding(parts: Sequence[Window]) -> dict[str, Any]:
+def explicit_padding(parts: Sequence[Window]) -> dict[str, Any]:
     return {"auto_pad": None, "pads": [*(part.before for part in parts), *(max(0, part.after) for part in parts)]}
 
 

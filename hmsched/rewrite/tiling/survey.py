@@ -10,12 +10,14 @@ from hmsched.rewrite.tiling.rules import SUMMED, Axis
 from hmsched.rewrite.tiling.trace import Bands, Strips
 
 _STRIPS = (2, 3, 4, 6, 8, 11, 16, 23, 32, 56, 112)
-_BANDS = (2, 3, 4, 6, 8, 16)
-_LONGEST = 400  # stages in one cut
+_BANDS = (4, 2, 8, 3, 6, 16)
+_SHORTEST, _LONGEST = 40, 400  # the limit on the stages in one cut, when work is short and when it is not
+_SHARES = 4
+_WORK_A_PLACE = 50  # with less than this for each, only the likeliest places are tried
 _NEAR = 6  # so many starts in a row are priced, and further back ever fewer
 
 
-@dataclass(frozen=True)
+@dataclass
 class Survey:
     """Prices the cuts that lower steps above `floor`, need at most `ceiling`, and stay within the limits."""
 
@@ -24,6 +26,7 @@ class Survey:
     ceiling: int
     most_macs: int
     most_nodes: int
+    work_left: int  # in the units of `Estimate.work`: a count and not a time, so that every machine finds the same
 
     def places(self) -> list[int]:
         """Where a cut may begin or end: on the way out from a high step, wherever less is live than so far."""
@@ -39,30 +42,56 @@ class Survey:
                 if between[place] < least and place not in self.profile.closed:
                     found.add(place)
                     least = between[place]
-        return sorted(found)
+        places = sorted(found)
+        for _ in range(2):
+            places = self._valleys(places) if len(places) * _WORK_A_PLACE > self.work_left else places
+        return places
 
-    def offers(self, stop: int, starts: list[int], banded: bool) -> Iterator[Offer]:
-        """The cuts that end at `stop`: those in strips alone or sums, or else all the others."""
-        last = self.profile.stages[stop - 1]
-        starts = self._thinned([start for start in starts if stop - _LONGEST <= start < stop])
-        if not last.rule or not starts:
-            return
-        axes = last.rule.axes
+    def _valleys(self, places: list[int]) -> list[int]:
+        """Those where no more is live than at their neighbours, or that a cut cannot go past. A flat keeps its ends."""
+        stages, between, kept = self.profile.stages, self.profile.between, places[:1]
+        for before, place, after in zip(places, places[1:], places[2:], strict=False):
+            flat = after - before == 2 and between[before] == between[place] == between[after]
+            lowest = between[place] <= min(between[before], between[after])
+            if (lowest and not flat) or not all(stage.rule for stage in stages[before:after]):
+                kept.append(place)
+        return kept + places[1:][-1:]
+
+    def offers(self, banded: bool) -> Iterator[tuple[int, list[Offer]]]:
+        """For each place, the cuts that end there: those in strips alone or sums, or else all the others."""
+        places = self.places()
+        for index, stop in enumerate(places):
+            # Most places need far less than their share of the work, so each may take several shares.
+            allowance = self.work_left * _SHARES // max(_SHARES, len(places) - index)
+            longest = min(_LONGEST, max(_SHORTEST, allowance // _SHARES))
+            starts = self._thinned([start for start in places[:index] if start >= stop - longest])
+            found: list[Offer] = []
+            for bands, strips in self._forms(stop, banded) if starts else ():
+                if allowance > 0 or bands.axis is None:
+                    estimate = Estimate(bands, strips, stop - starts[-1])
+                    found += self._grown(estimate, starts)
+                    allowance -= estimate.work
+                    self.work_left -= estimate.work
+            yield stop, found
+
+    def _forms(self, stop: int, banded: bool) -> Iterator[tuple[Bands, Strips]]:
+        """The ways to cut the stage before `stop`, the likeliest first."""
+        rule = self.profile.stages[stop - 1].rule
+        axes = rule.axes if rule else {}
         # Of an image's equal sides only one need be tried for the strips, and the other for the bands.
         twins = {b: a for a, b in pairwise(sorted(axes)) if a >= 2 and axes[a].size == axes[b].size}
         along = [Strips(self.profile, stop, n, _counts(axes[n])) for n in axes if n != SUMMED and n not in twins]
+        along.append(Strips(self.profile, stop, None, [1]))
         across = [] if banded else [Bands(self.profile, stop, None, 1)]
-        for number, axis in axes.items():
-            if banded != (number == SUMMED) and number not in twins.values():
-                across += [Bands(self.profile, stop, number, n) for n in _BANDS if n * axis.grain <= axis.size]
-        for strips in (*along, Strips(self.profile, stop, None, [1])):
-            for bands in across:
-                if bands.axis != strips.axis:
-                    yield from self._grown(Estimate(bands, strips, stop - starts[-1]), starts)
+        numbers = [n for n in sorted(axes, reverse=True) if banded != (n == SUMMED) and n not in twins.values()]
+        for count in _BANDS:
+            across += [Bands(self.profile, stop, n, count) for n in numbers if count * axes[n].grain <= axes[n].size]
+        return ((bands, strips) for bands in across for strips in along if bands.axis != strips.axis)
 
     def _thinned(self, places: list[int]) -> list[int]:
         """From the nearest backwards: all at first, then the emptiest of ever longer runs, and the furthest."""
-        places, result = places[::-1], []
+        places = places[::-1]
+        result: list[int] = []
         while places:
             length = 1 if len(result) < _NEAR else 2 + (len(result) - _NEAR) // 2
             run, places = places[:length], places[length:]

@@ -49,7 +49,8 @@ class Part:
 
     @cached_property
     def share(self) -> Floats:
-        return np.maximum(self.stop - self.start, 0) / self.size
+        share: Floats = np.maximum(self.stop - self.start, 0) / self.size
+        return share
 
     @cached_property
     def widest(self) -> float:

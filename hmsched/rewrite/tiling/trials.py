@@ -12,6 +12,7 @@ from hmsched.rewrite.macs import count_macs
 from hmsched.targets.arm import ARM_CPU
 
 _HEAVY_BYTES = 2**16  # far more than any constant that sets a shape
+_PACKING_SHARE = 0.2  # of the time limit: what the search for an order leaves when the result is planned
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,13 @@ class Trials:
     def __init__(self, original: Graph, source: Source, options: Options) -> None:
         self.options, self._source, self._bounds = options, source, original.max_shapes
         self.sharing = options.target_for(original).sharing_under(options.reuse)
+        self.timed_out = False  # then another run may choose another version
         self._weights: dict[str, onnx.TensorProto] = {}
         # A rewrite brings its own order, and faster kernels would only fill what room is left.
         scheduler = "file" if options.scheduler == "hierarchical" else options.scheduler
         conv = options.conv or ("direct" if options.target == ARM_CPU.name else None)
-        self._quick = replace(options, scheduler=scheduler, conv=conv, progress=None)
+        seconds = options.time_limit * _PACKING_SHARE
+        self._quick = replace(options, scheduler=scheduler, conv=conv, time_limit=seconds, progress=None)
 
     def lightened(self, model: onnx.ModelProto) -> onnx.ModelProto:
         """A copy with stand-ins for the large weights, which `restored` puts back."""
@@ -68,7 +71,9 @@ class Trials:
 
     def run(self, model: onnx.ModelProto, notes: tuple[str, ...] = ()) -> Trial:
         graph = self.read(model)
-        return Trial(model, graph, plan_graph(graph, self._quick), count_macs(graph), notes)
+        plan = plan_graph(graph, self._quick)
+        self.timed_out |= plan.timed_out
+        return Trial(model, graph, plan, count_macs(graph), notes)
 
     def tick(self, best_bytes: int, goal_bytes: int) -> None:
         if self.options.progress:
