@@ -6,9 +6,10 @@ from importlib import import_module
 
 import click
 import pytest
-from support import ROOT
 
 from hmsched.cli import hmsched as commands
+
+from support import ROOT
 
 LAYERS = ["graph", "memory", "sched", "arena", "targets", "planner", "export", "rewrite", "run", "viz", "saving", "cli"]
 PAGES = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]

@@ -14,6 +14,7 @@ from hmsched.sched import file_order, hierarchical, reverse_post_order
 from hmsched.sched.bounds import quick_bound
 from hmsched.sched.hierarchy import Cells
 from hmsched.sched.orders import shuffled_within
+from hmsched.units import round_up
 
 _OTHER_ORDERS = 24
 _SHUFFLED_STEPS = 3000  # other orders are tried only for graphs that can be packed whole
@@ -59,14 +60,12 @@ class Arranger:
         }
         if self.scheduler in plain:
             packed = plain[self.scheduler]
-            peak_bound, arena_bound = (
-                quick_bound(packed.timeline),
-                quick_bound(Timeline(rounded, packed.timeline.order)),
-            )
+            peak_bound = quick_bound(packed.timeline)
+            arena_bound = peak_bound if rounded is model else quick_bound(Timeline(rounded, packed.timeline.order))
             candidates = [packed]
         else:
             candidates, peak_bound, arena_bound = self._search(rounded, cells, list(plain.values()), clock)
-        arena_bound = max(arena_bound, peak_bound + -peak_bound % self.alignment)
+        arena_bound = max(arena_bound, round_up(peak_bound, self.alignment))
         baselines = {
             name: Baseline(packed.timeline.peak, packed.tflite.size, tuple(packed.timeline.during))
             for name, packed in plain.items()
@@ -82,7 +81,7 @@ class Arranger:
         model = plain[0].timeline.model
         starts = [packed.timeline for packed in plain]
         timeline, peak_bound = hierarchical(model, cells, starts, clock.share(0.8 if rounded is model else 0.5))
-        timelines, arena_bound = [timeline], peak_bound + -peak_bound % self.alignment
+        timelines, arena_bound = [timeline], round_up(peak_bound, self.alignment)
         if rounded is not model and (start := Timeline(rounded, timeline.order)).peak > arena_bound:
             others = [Timeline(rounded, other.order) for other in starts if other is not timeline]
             found, arena_bound = hierarchical(rounded, Cells(rounded), [start, *others], clock.share(0.7), arena_bound)

@@ -38,10 +38,8 @@ def faults(plan: Plan, sharing: Sharing, figures: bool = True) -> Iterator[str]:
     if play.live_bytes[1:] != [step.live_bytes for step in plan.steps] or max(play.live_bytes) != plan.peak_bytes:
         yield f"the steps need other bytes than the plan says, with a peak of {max(play.live_bytes)}"
     if (
-        not plan.peak_lower_bound
-        <= min(plan.peak_bytes, plan.arena_lower_bound)
-        <= plan.arena_lower_bound
-        <= plan.arena_bytes
+        plan.peak_lower_bound > min(plan.peak_bytes, plan.arena_lower_bound)
+        or plan.arena_lower_bound > plan.arena_bytes
     ):
         yield "a lower bound is above the figure that it bounds"
     if plan.arena_bytes % plan.alignment or plan.optimal != (plan.arena_bytes == plan.arena_lower_bound):

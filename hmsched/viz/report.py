@@ -27,7 +27,9 @@ def report(plan: Plan) -> str:
 
 def verdict(plan: Plan) -> list[str]:
     """The report's last lines: what to do next, the budget, and the arena with its proof or gap."""
-    return [*_advice(plan), *_outcome(plan, f", {_saving(plan)}", "No order or layout needs less.")]
+    spent = plan.budget_bytes is not None and any(step.kernel and step.scratch for step in plan.steps)
+    proof = f"No order or layout needs less{' with these kernels' * spent}."
+    return [*_advice(plan), *_outcome(plan, f", {_saving(plan)}", proof)]
 
 
 def packing_report(packing: Packing, name: str) -> str:
@@ -35,9 +37,8 @@ def packing_report(packing: Packing, name: str) -> str:
     rows = [[shortened(row["id"]), *(f"{cell:,}" for cell in list(row.values())[1:])] for row in packing.rows()]
     lines = [f"{printable(name)}   {len(rows):,} buffers   alignment {packing.alignment}", ""]
     lines += table([["id", "lower", "upper", "size", "offset"], *rows[:_SHOWN_BUFFERS]], right=(1, 2, 3, 4))
-    lines += [f"and {len(rows) - _SHOWN_BUFFERS:,} more; -o FILE.csv or --json gives all"] * (
-        len(rows) > _SHOWN_BUFFERS
-    )
+    if len(rows) > _SHOWN_BUFFERS:
+        lines.append(f"and {len(rows) - _SHOWN_BUFFERS:,} more; -o FILE.csv or --json gives all")
     lines += ["", *[f"Note: {_NOT_REPEATABLE}"] * packing.timed_out]
     return "\n".join([*lines, *_outcome(packing, "", "No layout needs less.")])
 
@@ -101,7 +102,7 @@ def _remedies(plan: Plan) -> list[str]:
 def _caveats(plan: Plan) -> list[str]:
     notes = []
     if bounded := sum(tensor.bounded for tensor in plan.tensors):
-        notes.append(f"{bounded:,} of the sizes are upper bounds; the plan holds for every run that stays within them.")
+        notes.append(f"Sizes that are only upper bounds: {bounded:,}. The plan holds for every run within them.")
     if plan.io == "external":
         notes.append("The inputs and outputs are the caller's, and come on top of the arena.")
     if not plan.repeatable:
@@ -191,11 +192,5 @@ def _row(plan: Plan, tensor: PlacedTensor) -> list[str]:
 
     shape = "<=" * tensor.bounded + format_shape(tensor.shape)
     maker = "(input)" if tensor.first < 0 else step(tensor.first)
-    reader = (
-        "(the end)"
-        if tensor.last >= len(plan.steps)
-        else "(nobody)"
-        if tensor.last == tensor.first
-        else step(tensor.last)
-    )
+    reader = {len(plan.steps): "(the end)", tensor.first: "(nobody)"}.get(tensor.last) or step(tensor.last)
     return [shortened(tensor.name), shape, tensor.dtype, format_size(tensor.bytes), maker, reader]

@@ -3,13 +3,14 @@
 import random
 
 import pytest
-from support import corpus_model, needs_shared, shared_json
 
 import hmsched
 from hmsched.arena import SimpleMemoryArena, best, greedy
 from hmsched.arena.buffers import Buffer, most_live
 from hmsched.clock import Clock
 from hmsched.units import round_up
+
+from support import corpus_model, needs_shared, shared_json
 
 HMCOS = shared_json("corpus/peers.json").get("hmcos", {}).get("models", {})
 

@@ -4,6 +4,7 @@ import csv
 import json
 
 import pytest
+
 from support import SHARED, needs_shared
 
 PLAIN = "id,lower,upper,size\na,0,2,1024\nbé,1,3,2048\nc,2,4,1024\n"

@@ -5,11 +5,12 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT, model
 
 import hmsched
 from hmsched.cli.progress import progress_bar
 from hmsched.units import parse_size
+
+from support import ROOT, model
 
 DARTS, MOBILENET = ROOT / "models" / "darts.onnx", ROOT / "models" / "mobilenet_v2.onnx"
 SYMBOLIC = "(float[batch,frames,bins] x) => (float[batch,frames,bins] y) { y = Relu(x) }"

@@ -3,10 +3,11 @@
 import numpy as np
 import onnx
 import pytest
-from support import ROOT, model, random_model, run_onnx
 
 import hmsched
 from hmsched.run.samples import seeded_inputs
+
+from support import ROOT, model, random_model, run_onnx
 
 
 def assert_same_results(original, written, graph):

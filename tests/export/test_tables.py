@@ -7,9 +7,10 @@ from itertools import pairwise
 
 import pytest
 from onnx import TensorProto, helper
-from support import ROOT
 
 import hmsched
+
+from support import ROOT
 
 NAMES = [
     "in put:0",

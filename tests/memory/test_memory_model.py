@@ -1,9 +1,10 @@
 """The rules of docs/memory-model.md, each on a graph small enough to work out on paper."""
 
 import pytest
-from support import model
 
 import hmsched
+
+from support import model
 
 CHAIN = "(float[16] x) => (float[16] y) { a = Relu(x) b = Tanh(a) y = Neg(b) }"
 

@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 import pytest
-from support import model, moved, swapped
 
 import hmsched
 from hmsched.memory import REUSE
 from hmsched.planner.checker import UnsoundPlan, checked
+
+from support import model, moved, swapped
 
 GRAPH = """(float[4,4] x) => (float[4,4] y) {
     a = Transpose(x)  b = Relu(a)  c = MatMul(b, a)  d = Sum(c, c, b)  y = Add(d, x) }"""

@@ -3,9 +3,10 @@
 import json
 
 import pytest
-from support import SHARED, corpus_model, independent_faults, needs_shared, shared_json
 
 import hmsched
+
+from support import SHARED, corpus_model, independent_faults, needs_shared, shared_json
 
 pytestmark = needs_shared
 BASELINES = shared_json("corpus/baselines.json")

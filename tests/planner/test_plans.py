@@ -7,9 +7,10 @@ from dataclasses import FrozenInstanceError
 from itertools import product
 
 import pytest
-from support import ROOT, independent_faults, model, needs_shared, random_model
 
 import hmsched
+
+from support import ROOT, independent_faults, model, needs_shared, random_model
 
 DARTS = ROOT / "models" / "darts.onnx"
 RELU = "(float[batch,4] x) => (float[batch,4] y) { y = Relu(x) }"

@@ -4,10 +4,11 @@ import sys
 
 import numpy as np
 import pytest
-from support import ROOT, model, random_model, run_onnx
 
 import hmsched
 from hmsched.run import Executor
+
+from support import ROOT, model, random_model, run_onnx
 
 RECURRENT = "(float[4] x, float[4] h) => (float[4] y, float[4] new) { new = Add(h, x) y = Mul(new, new) }"
 

@@ -5,9 +5,10 @@ import json
 import numpy as np
 import onnx
 import pytest
-from support import ROOT, SHARED, corpus_model, model, moved, needs_shared, random_model, shared_json, swapped
 
 import hmsched
+
+from support import ROOT, SHARED, corpus_model, model, moved, needs_shared, random_model, shared_json, swapped
 
 DARTS = ROOT / "models" / "darts.onnx"
 GRAPH = "(float[8,8] x) => (float[8,8] y) { a = Tanh(x) b = Transpose(a) c = MatMul(b, x) y = Add(c, a) }"

@@ -4,13 +4,14 @@ import random
 from itertools import permutations
 
 import pytest
-from support import all_orders, random_model
 
 import hmsched
 from hmsched.clock import Clock
 from hmsched.memory import REUSE, Timeline, build_model, shared_bytes
 from hmsched.sched.cuts import least_during
 from hmsched.units import round_up
+
+from support import all_orders, random_model
 
 
 def graphs(batch, count, most_steps):

@@ -2,10 +2,11 @@
 
 import networkx
 import pytest
-from support import ROOT, model
 
 import hmsched
 import models
+
+from support import ROOT, model
 
 FORK = """(float[1] x) => (float[1] y) {
     a = Concat<axis=0>(x, x, x, x)  b = Concat<axis=0>(x, x, x)  unread = Neg(x)

@@ -7,11 +7,12 @@ from itertools import product
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from support import corpus_model, independent_faults, needs_shared, run_onnx
 
 import hmsched
 from hmsched.targets.arm.algorithms import ALGORITHMS, choices_of
 from hmsched.targets.arm.convolution import convolution_of
+
+from support import corpus_model, independent_faults, needs_shared, run_onnx
 
 
 def convolutions(shape, *layers):

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from onnx import numpy_helper
-from support import corpus_model, independent_faults, model, needs_shared, random_model
 
 import hmsched
+
+from support import corpus_model, independent_faults, model, needs_shared, random_model
 
 CONSTANTS = {
     "w": np.random.default_rng(0).normal(size=(4, 4, 3, 3)).astype("f"),

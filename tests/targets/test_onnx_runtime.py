@@ -1,11 +1,12 @@
 """`--target onnxruntime` against that runtime's profiler."""
 
 import pytest
-from support import ROOT, model
 
 import hmsched
 from benchmarks.profiling import profiled
 from hmsched.run.samples import seeded_inputs
+
+from support import ROOT, model
 
 
 @pytest.mark.parametrize("name", ["darts", "nasnet", "randwire", "mobilenet_v2"])
