@@ -13,7 +13,7 @@ from hmsched.units import format_size
 from hmsched.viz import chart, style
 from hmsched.viz.blocks import Block
 from hmsched.viz.lettering import literal
-from hmsched.viz.style import as_typed, kernel_of, shape_of
+from hmsched.viz.style import as_typed, kernel_of, shape_of, user_of_scratch
 
 
 class Kind(NamedTuple):
@@ -23,7 +23,7 @@ class Kind(NamedTuple):
     ink: str
 
 
-KINDS = _OWN, _SHARED, _PEAK, _SHARED_PEAK, _SCRATCH = (
+KINDS = _OWN, _SHARED, _PEAK, _SHARED_PEAK, SCRATCH = (
     Kind("one tensor", "#b9ddf3", "#4d93bf", style.INK),
     Kind("shared by several", "#2f7fb5", "#0c3f61", "white"),
     Kind("live at the peak", "#f9d488", "#b07a10", style.INK),
@@ -37,7 +37,7 @@ _MOST_LABELS = 60
 
 def kind_of(block: Block, peak: int) -> Kind:
     if not block.tensors:
-        return _SCRATCH
+        return SCRATCH
     own, shared = (_PEAK, _SHARED_PEAK) if block.is_live(peak) else (_OWN, _SHARED)
     return shared if len(block.tensors) > 1 else own
 
@@ -101,8 +101,7 @@ def label_boxes(axes: Axes, plan: Plan, blocks: list[Block], held: list[Block], 
 def _name(plan: Plan, block: Block, most: int) -> str:
     if block.tensors:
         return as_typed(block.tensor_at(plan.peak_step).name, most)
-    step = plan.steps[block.first]
-    return as_typed(step.kernel or ("bodies" if step.bodies else "scratch"), most)
+    return user_of_scratch(plan.steps[block.first])
 
 
 def _label(axes: Axes, x: float, y: float, words: str, rotation: int, kind: Kind) -> Text:

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 
 from hmsched.planner import Plan
 from hmsched.viz import chart, style
-from hmsched.viz.arena_boxes import KINDS, LETTERS, box_of, kind_of, label_boxes, write_key
+from hmsched.viz.arena_boxes import KINDS, LETTERS, SCRATCH, box_of, kind_of, label_boxes, write_key
 from hmsched.viz.blocks import Block, blocks_of, live_blocks, skyline
 from hmsched.viz.curves import Curve, headroom
 from hmsched.viz.focus import Around
@@ -28,7 +28,8 @@ def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None,
     top = headroom(plan, plan.arena_bytes)
     unit = chart.frame(axes, shown, top, "Offset")
     kinds = {kind_of(block, peak) for block in blocks}
-    handles: list[Artist] = [Patch(fc=k.fill, ec=k.border, lw=0.5, label=k.name) for k in KINDS if k in kinds]
+    names = {kind: kind.name for kind in KINDS} | {SCRATCH: chart.scratch_label(plan, shown)}
+    handles: list[Artist] = [Patch(fc=k.fill, ec=k.border, lw=0.5, label=names[k]) for k in KINDS if k in kinds]
     edges, tops = chart.stairs(skyline(everything, len(plan.steps)), shown, unit)
     handles.append(axes.fill_between(edges, tops, step="post", color=_WASTE, linewidth=0, label="waste (gaps)"))
     _draw_boxes(axes, blocks, peak, unit, len(shown))
@@ -53,7 +54,7 @@ def _draw_boxes(axes: Axes, blocks: list[Block], peak: int, unit: int, steps: in
     colors: dict[str, Any] = {"facecolors": [k.fill for k in kinds], "edgecolors": [k.border for k in kinds]}
     axes.add_collection(PolyCollection(corners, linewidths=widths, **colors), autolim=False)
     notches = [
-        [(tensor.first, box.y0), (tensor.first, box.y0 + box.height / 12)]
+        [(tensor.first, box.y0), (tensor.first, box.y0 + min(box.height / 3, axes.get_ylim()[1] / 90))]
         for block, box in zip(blocks, boxes, strict=True)
         for tensor in block.tensors[1:]
     ]

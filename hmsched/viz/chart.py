@@ -1,5 +1,7 @@
 """The frame that the plots share: a figure that needs no display, steps across and bytes up."""
 
+import io
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,9 +18,11 @@ from hmsched.viz import style
 from hmsched.viz.curves import Curve
 from hmsched.viz.focus import Around, window
 from hmsched.viz.lettering import literal
+from hmsched.viz.style import user_of_scratch
 
 WIDTH_INCHES = 8.0
 _USUAL_STEPS = 60
+_MOST_USERS = 3
 # Widths and dashes differ too, so that the lines can be told apart in grey.
 LOOKS: dict[str, dict[str, Any]] = {
     "plan": {"color": style.BLUE, "linewidth": 1.4, "zorder": 4},
@@ -30,8 +34,17 @@ LOOKS: dict[str, dict[str, Any]] = {
 }
 
 
+class _ShownFigure(Figure):
+    """A figure made without pyplot has no picture in a notebook unless it brings its own."""
+
+    def _repr_png_(self) -> bytes:
+        content = io.BytesIO()
+        self.savefig(content, format="png", bbox_inches="tight")
+        return content.getvalue()
+
+
 def new_axes(height_inches: float) -> Axes:
-    return Figure(figsize=(WIDTH_INCHES, height_inches), layout="constrained").add_subplot()
+    return _ShownFigure(figsize=(WIDTH_INCHES, height_inches), layout="constrained").add_subplot()
 
 
 def figure_of(axes: Axes) -> Figure:
@@ -54,6 +67,7 @@ def frame(axes: Axes, shown: range, top_bytes: float, quantity: str) -> int:
     axes.set_xlabel("Position in the order (steps)", fontsize=9)
     axes.set_ylabel(f"{quantity} ({('bytes', 'KiB', 'MiB', 'GiB', 'TiB')[power]})", fontsize=9)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(lambda step, _: "inputs" if step < 0 else f"{step:.0f}")
     axes.yaxis.set_major_locator(MaxNLocator(6, integer=not power, steps=[1, 2, 5, 10]))
     axes.tick_params(labelsize=8, color=style.GREY)
     axes.spines[["top", "right"]].set_visible(False)
@@ -74,6 +88,14 @@ def level(axes: Axes, curve: Curve, unit: int) -> Artist:
     return axes.axhline(curve.bytes / unit, label=text, **LOOKS[curve.kind])
 
 
+def scratch_label(plan: Plan, shown: range) -> str:
+    """The legend's words for scratch, which name its users since few of their boxes have room for a word."""
+    steps = plan.steps[max(shown.start, 0) : shown.stop]
+    users = Counter(user_of_scratch(step) for step in steps if step.scratch and step.scratch.bytes)
+    names = [name for name, _ in users.most_common()]
+    return "\n".join(["scratch, for", *names[:_MOST_USERS], *["and others"] * (len(names) > _MOST_USERS)])
+
+
 def headings(axes: Axes, title: str, subtitle: str) -> None:
     """Both stand above the plot, where nothing can run into them."""
     room = 10 + 11 * (subtitle.count("\n") + 1)
@@ -85,4 +107,5 @@ def headings(axes: Axes, title: str, subtitle: str) -> None:
 def legend(axes: Axes, handles: list[Artist]) -> None:
     """Beside the plot, so that it covers no data."""
     look: dict[str, Any] = {"frameon": False, "fontsize": 8, "labelspacing": 0.8, "borderpad": 0, "handlelength": 1.8}
-    axes.legend(handles=handles, loc="upper left", bbox_to_anchor=(1.01, 1), **look)
+    for text in axes.legend(handles=handles, loc="upper left", bbox_to_anchor=(1.01, 1), **look).texts:
+        text.set(**literal(text.get_text()))

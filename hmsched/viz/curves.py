@@ -1,6 +1,7 @@
 """What a timeline shows: a curve for each order, and levels to compare them with."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 from hmsched.planner import Plan
 from hmsched.viz.blocks import blocks_of, input_bytes
@@ -17,6 +18,7 @@ class Curve:
     name: str
     bytes: int
     live_bytes: tuple[int, ...] = ()
+    remark: str = ""  # why it cannot be seen, or does not go step by step
 
 
 def curves_of(plan: Plan) -> list[Curve]:
@@ -29,11 +31,21 @@ def curves_of(plan: Plan) -> list[Curve]:
             curves.append(Curve("other", "TFLite Micro's arena", other.arena_bytes))
         elif name != plan.scheduler:
             # A stored plan has only the peaks of the other orders.
-            live = (start, *other.live_bytes) if other.live_bytes else ()
+            live = (start, *_scaled(other.live_bytes, len(plan.steps))) if other.live_bytes else ()
             kind = name if name in ("file", "rpo") else "other"
-            curves.append(Curve(kind, ORDER_NAMES.get(name, name), other.peak_bytes, live))
+            twin = next((curve for curve in curves if live and curve.live_bytes == live), None)
+            remark = twin and f"same as {'planned' if twin is curves[0] else twin.name}"
+            if not twin and len(other.live_bytes) not in (0, len(plan.steps)):
+                remark = f"{len(other.live_bytes):,} steps, scaled"
+            curves.append(Curve(kind, ORDER_NAMES.get(name, name), other.peak_bytes, live, remark or ""))
     curves.append(Curve("bound", "lower bound", plan.peak_lower_bound))
     return curves + ([] if plan.budget_bytes is None else [Curve("budget", "budget", plan.budget_bytes)])
+
+
+def _scaled(sizes: tuple[int, ...], steps: int) -> list[int]:
+    """A curve over `steps` steps that keeps every peak. The other orders of a fused plan are unfused, so longer."""
+    starts = [number * len(sizes) // steps for number in range(steps)]
+    return [max(sizes[start : max(stop, start + 1)]) for start, stop in pairwise([*starts, len(sizes)])]
 
 
 def headroom(plan: Plan, highest: float) -> float:

@@ -1,6 +1,6 @@
 """The boxes and arrows that both Graphviz views are made of."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from hmsched.planner import PlacedTensor, Plan
 from hmsched.units import format_size
@@ -12,17 +12,19 @@ from hmsched.viz.style import as_typed, counted, kernel_of, numbered, shape_of
 Ends = tuple[str, str]
 _LONGEST_NAME = 72  # in a box; its tooltip has the rest
 _MOST_LISTED = 12  # tensors in a tooltip
-_MOST_TERMINALS = 3  # more inputs or outputs than this share one box, unless a shown step uses them
+_MOST_TERMINALS = 3  # more inputs, outputs or unread tensors than this share one box
+_MOST_UNGROUPED = 60  # tensors of a graph that has too few steps to fold
 
 
 class Diagram:
     """A plan with the steps in `shown` as boxes of their own, and the others folded into runs."""
 
-    def __init__(self, plan: Plan, shown: range, near: int, name_length: int = 44) -> None:
+    def __init__(self, plan: Plan, shown: range, near: int, may_group: bool, name_length: int = 44) -> None:
         self.plan, self.shown, self.cells = plan, shown, hierarchy_of(plan).cells
         self._peak = plan.peak_step
         self._folds = folds(plan, shown, near)
-        self._name_length = name_length if self._folds else _LONGEST_NAME
+        self._groups = may_group and (bool(self._folds) or len(plan.tensors) > _MOST_UNGROUPED)
+        self._name_length = name_length if self._groups else _LONGEST_NAME
         self._cell_of = {step: number for number, cell in enumerate(self.cells) for step in cell.steps}
         self.rows = list(dict.fromkeys(map(self.node_of, range(len(plan.steps)))))
         self._terminals: dict[str, list[PlacedTensor]] = {}
@@ -40,10 +42,6 @@ class Diagram:
     def open_cells(self) -> dict[int, tuple[tuple[int, ...], ...]]:
         """The sequences of each cell that has a step on show."""
         return {number: self.cells[number].sequences for number in sorted({self._cell_of[s] for s in self.shown})}
-
-    @property
-    def outputs(self) -> list[str]:
-        return [node for node in self._terminals if node.startswith("output")]
 
     def first_in(self, cell: int) -> str:
         """The earliest box inside an open cell."""
@@ -84,7 +82,7 @@ class Diagram:
         """Each tensor's shape and size, or their total where a fold makes them many."""
         tensors = list(self.flows[ends].values())
         ink = style.VERMILION if ends in self._at_peak else None
-        if len(tensors) > 2 and self._folds:
+        if len(tensors) > 2 and self._groups:
             live = self._at_peak.get(ends, {}).values()
             part = f"{_total(live)} at the peak" if 0 < len(live) < len(tensors) else ""
             return padded(styled(_total(tensors), None if part else ink), styled(part, ink))
@@ -92,9 +90,9 @@ class Diagram:
         for tensor in tensors:
             maker = self.plan.steps[tensor.first].name if tensor.first >= 0 else tensor.name
             # A page has room only for the names that matter, and that do not repeat their maker's.
-            if not self._folds or (ink and not (maker and (maker in tensor.name or tensor.name in maker))):
+            if not self._groups or (ink and not (maker and (maker in tensor.name or tensor.name in maker))):
                 lines.append(styled(as_typed(tensor.name, self._name_length), style.GREY))
-            lines.append(styled(f"{shape_of(tensor)}, {format_size(tensor.bytes)}", ink))
+            lines.append(styled(f"{shape_of(tensor)} · {format_size(tensor.bytes)}", ink))
         return padded(*lines)
 
     def _reads(self) -> Iterator[tuple[Ends, PlacedTensor, int]]:
@@ -104,24 +102,32 @@ class Diagram:
         for number, step in enumerate(plan.steps):
             for name in step.inputs:
                 readers.setdefault(name, []).append(number)
-        outputs = set(plan.outputs)
-        for index, tensor in enumerate(plan.tensors):
-            reads, maker = readers.get(tensor.name, []), self.node_of(tensor.first)
-            if tensor.first < 0:
-                alone = len(plan.inputs) <= _MOST_TERMINALS or any(step in self.shown for step in reads)
-                maker = self._terminal("input", tensor, index, alone)
-            for number in reads:
+        outputs, given = set(plan.outputs), [t for t in plan.tensors if t.first < 0]
+        kept = [t for t in plan.tensors if t.name in outputs]
+        unread = [t for t in plan.tensors if t.first in self.shown and t.name not in readers and t.name not in outputs]
+        sources = self._name_boxes(
+            "input", given, lambda t: any(step in self.shown for step in readers.get(t.name, ()))
+        )
+        sinks = self._name_boxes("output", kept, lambda t: t.first in self.shown)
+        sinks |= self._name_boxes("unread", unread, lambda t: True)
+        for tensor in plan.tensors:
+            maker = sources.get(tensor.name) or self.node_of(tensor.first)
+            for number in readers.get(tensor.name, ()):
                 yield (maker, self.node_of(number)), tensor, number
-            if tensor.name in outputs:
-                alone = len(outputs) <= _MOST_TERMINALS or tensor.first in self.shown
-                yield (maker, self._terminal("output", tensor, index, alone)), tensor, end
-            elif not reads and tensor.first in self.shown:
-                yield (maker, self._terminal("unread", tensor, index, alone=True)), tensor, tensor.first
+            if tensor.name in sinks:
+                yield (maker, sinks[tensor.name]), tensor, end if tensor.name in outputs else tensor.first
 
-    def _terminal(self, role: str, tensor: PlacedTensor, index: int, alone: bool) -> str:
-        node = f"{role}_{index if alone or not self._folds else 'rest'}"
-        self._terminals.setdefault(node, []).append(tensor)
-        return node
+    def _name_boxes(
+        self, role: str, tensors: list[PlacedTensor], is_near: Callable[[PlacedTensor], bool]
+    ) -> dict[str, str]:
+        """Each tensor's box: its own if they are few, or if it is one of a few that the shown steps use."""
+        choices = (tensors, list(filter(is_near, tensors)))
+        few = next((choice for choice in choices if len(choice) <= _MOST_TERMINALS or not self._groups), [])
+        alone = {tensor.name: f"{role}_{index}" for index, tensor in enumerate(few)}
+        boxes = {tensor.name: alone.get(tensor.name, f"{role}_rest") for tensor in tensors}
+        for tensor in tensors:
+            self._terminals.setdefault(boxes[tensor.name], []).append(tensor)
+        return boxes
 
     def _terminal_node(self, node: str, tensors: list[PlacedTensor]) -> str:
         role, tensor = node.partition("_")[0], tensors[0]
@@ -129,7 +135,10 @@ class Diagram:
         if len(tensors) == 1:
             heading, detail = as_typed(tensor.name, self._name_length), f"{role}, {format_size(tensor.bytes)}"
         else:
-            heading, detail = counted(len(tensors), role), format_size(sum(each.bytes for each in tensors))
+            heading, detail = (
+                counted(len(tensors), "unread tensor" if role == "unread" else role),
+                format_size(sum(each.bytes for each in tensors)),
+            )
         text = label(styled(heading), styled(detail + outside, style.GREY, 8))
         is_live = any(each.first <= self._peak <= each.last and each.offset is not None for each in tensors)
         ink, fill = (style.VERMILION, style.PALE_ORANGE) if is_live else (style.BLUE, style.PALE_BLUE)
@@ -152,7 +161,7 @@ class Diagram:
 def _total(tensors: Iterable[PlacedTensor]) -> str:
     """Their count and size, with shared bytes counted once."""
     sizes = [(tensor.buffer, tensor.bytes) for tensor in tensors]
-    return f"{counted(len(sizes), 'tensor')}, {format_size(sum(dict(sizes).values()))}"
+    return f"{counted(len(sizes), 'tensor')} · {format_size(sum(dict(sizes).values()))}"
 
 
 def _listed(tensors: Iterable[PlacedTensor]) -> str:

@@ -12,25 +12,23 @@ from hmsched.viz.focus import Around, step_at, whole_cells, window
 from hmsched.viz.style import as_typed, counted, peak_caption
 
 _FONT = "Arial,Helvetica,sans-serif"
-_SPINE_WEIGHT = 40  # of the edges that are kept straight
+_WEIGHT = 80  # of an edge; Graphviz bends lighter ones to make the clusters narrow
 _GRAPH_STEPS, _HIERARCHY_STEPS, _LARGEST_OPEN_CELL = 13, 24, 60
+_LABELLED_STEPS = 24  # a larger hierarchy has no room for the tensors
 _MOST_ROWS = 100  # beyond this, a row for each step takes Graphviz too long
 
 
 def graph_dot(plan: Plan, *, around: Around = None, steps: int | None = None) -> str:
     """The dataflow in planned order: every step, or only `steps` of them `around` one, with the rest folded."""
-    diagram = Diagram(plan, window(plan, around, steps, _GRAPH_STEPS), near=2)
+    diagram = Diagram(
+        plan, window(plan, around, steps, _GRAPH_STEPS), near=2, may_group=(around, steps) != (None, None)
+    )
     lines = diagram.loose_nodes()
     for number, sequences in diagram.open_cells().items():
         members = sorted(step for sequence in sequences for step in sequence if step in diagram.shown)
         nodes = [*map(diagram.step_node, members), *diagram.folds_in(number)]
         lines += _cell(diagram, number, nodes) if plan.hierarchy else nodes
-    # One step to a row, so that the tensors live at a step are the edges that cross its row.
-    rows = diagram.rows if len(diagram.rows) <= _MOST_ROWS else []
-    spine = dict.fromkeys(pairwise(rows))
-    lines += [diagram.edge(ends, True, weight=_SPINE_WEIGHT if ends in spine else None) for ends in diagram.flows]
-    unjoined = [*spine, *((last, output) for last in rows[-1:] for output in diagram.outputs)]
-    lines += [_above(*ends, _SPINE_WEIGHT * (ends in spine)) for ends in unjoined if ends not in diagram.flows]
+    lines += _in_rows(diagram)
     return _digraph(plan, "Steps run in the order of their numbers.", lines, ranksep=0.16)
 
 
@@ -38,8 +36,9 @@ def hierarchy_dot(plan: Plan, *, around: Around = None, steps: int | None = None
     """Steps in sequences in cells, each with its peak; `around` and `steps` choose a part as in `graph_dot`."""
     shown = window(plan, around, steps, _HIERARCHY_STEPS)
     if steps is None and len(shown) < len(plan.steps):
-        shown = whole_cells(plan, step_at(plan, around), _HIERARCHY_STEPS, _LARGEST_OPEN_CELL) or shown
-    diagram = Diagram(plan, shown, near=3, name_length=32)
+        shown = whole_cells(plan, step_at(plan, around), _HIERARCHY_STEPS, _LARGEST_OPEN_CELL)
+        shown = shown or window(plan, around, _GRAPH_STEPS, _GRAPH_STEPS)  # a slice of one cell is more tangled
+    diagram = Diagram(plan, shown, near=3, may_group=(around, steps) != (None, None), name_length=32)
     lines = diagram.loose_nodes()
     cluster_of: dict[str, str] = {}
     for number, sequences in diagram.open_cells().items():
@@ -49,16 +48,29 @@ def hierarchy_dot(plan: Plan, *, around: Around = None, steps: int | None = None
                 nodes += _sequence(plan, sequence, (diagram.step_node(step, brief=True) for step in members))
                 cluster_of |= dict.fromkeys(map(diagram.node_of, members), _sequence_name(sequence))
         lines += _cell(diagram, number, nodes)
+    is_labelled = len(plan.steps) <= _LABELLED_STEPS
     for ends in diagram.flows:
         source, target = map(cluster_of.get, ends)
         # An edge stops at a sequence's border, since going on would strike through its heading.
-        look = {"weight": _SPINE_WEIGHT} if source == target else {"ltail": source, "lhead": target, "minlen": 2}
-        lines.append(diagram.edge(ends, len(plan.steps) <= _HIERARCHY_STEPS, **look))
+        look = {} if source == target else {"ltail": source, "lhead": target, "minlen": 1 if is_labelled else 2}
+        weight = _WEIGHT * (1 if look else 4) if len(diagram.rows) <= _MOST_ROWS else None
+        lines.append(diagram.edge(ends, is_labelled, weight=weight, **look))
     return _digraph(plan, "Each peak is the most that is live at one step.", lines, ranksep=0.2)
 
 
-def _above(upper: str, lower: str, weight: int) -> str:
-    return statement(f"{upper} -> {lower}", style="invis", weight=weight)
+def _in_rows(diagram: Diagram) -> list[str]:
+    """The edges, each as long as puts one step in each row. What is live at a step then crosses its row."""
+    if len(diagram.rows) > _MOST_ROWS:
+        return [diagram.edge(ends, True) for ends in diagram.flows]
+    row_of = {node: row for row, node in enumerate(diagram.rows)}
+    lines = []
+    for source, target in diagram.flows:
+        start = row_of.get(source, -1)
+        length = row_of.get(target, start + 1 if target.startswith("unread") else len(row_of)) - start
+        lines.append(diagram.edge((source, target), True, minlen=length, weight=_WEIGHT))
+    fed = {target for _, target in diagram.flows}
+    unfed = (ends for ends in pairwise(diagram.rows) if ends[1] not in fed)
+    return lines + [statement(" -> ".join(ends), style="invis") for ends in unfed]
 
 
 def _cell(diagram: Diagram, number: int, nodes: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ import subprocess
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hmsched.errors import Error, choose
 from hmsched.files import check_destination, write_file
@@ -25,6 +25,8 @@ VIEWS = {
     **dict.fromkeys(("timeline", "arena"), _PICTURES),
 }
 _DPI = 200
+_DOT_SECONDS = 300  # hundreds of steps with long edges can take it hours
+_SETTINGS: Any = {"svg.fonttype": "none", "svg.hashsalt": "hmsched"}
 _LARGEST_PNG_INCHES = 40  # beyond this a bitmap takes gigabytes
 
 
@@ -52,7 +54,7 @@ def check_drawing(path: Path, view: str, model: Path | None) -> None:
     """Refuse what cannot be drawn before any time is spent on planning."""
     suffixes, suffix = choose(VIEWS, view, "view"), path.suffix.lower()
     if suffix not in suffixes:
-        hint = "; `hmsched plan -o` writes the HTML report" * (suffix == ".html")
+        hint = "; `hmsched.save` writes the HTML report" * (suffix == ".html")
         raise Error(f"{path}: the {view} view cannot be written so; end the name with {', '.join(suffixes)}{hint}")
     check_destination(path, model)
     if view in _DIAGRAMS and suffix != ".dot" and not shutil.which("dot"):
@@ -67,15 +69,16 @@ def rendered(plot: Callable[[], "Figure"], form: str) -> bytes:
     """A plot's file, the same on every run. In an SVG the text stays text, for the viewer's fonts to draw."""
     import matplotlib
 
-    from hmsched.viz.lettering import spell_out_missing
+    from hmsched.viz.lettering import pdf_font_type, spell_out_missing
 
     content = io.BytesIO()
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(form)
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "hmsched"}), warnings.catch_warnings():
+    with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = plot()
         if form != "svg":
             spell_out_missing(figure)
+        matplotlib.rcParams["pdf.fonttype"] = pdf_font_type(figure)
         figure.savefig(content, format=form, dpi=_DPI, metadata=undated, bbox_inches="tight")
     return content.getvalue()
 
@@ -85,7 +88,9 @@ def _laid_out(text: str, form: str) -> bytes:
     command = [shutil.which("dot") or "dot", f"-T{form}", *bitmap]
     cure = "try fewer --steps, or write a .dot file"
     try:
-        result = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
+        result = subprocess.run(command, input=text.encode(), capture_output=True, check=False, timeout=_DOT_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise Error(f"Graphviz's `dot` did not finish in {_DOT_SECONDS} s; {cure}") from None
     except OSError as error:
         raise Error(f"Graphviz's `dot` cannot be run ({error.strerror}); install it again") from None
     if result.returncode or not result.stdout:

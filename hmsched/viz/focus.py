@@ -36,13 +36,13 @@ def window(plan: Plan, around: Around, steps: int | None, usual: int) -> range:
     return range(start, start + count)
 
 
-def whole_cells(plan: Plan, step: int, usual: int, most: int) -> range | None:
-    """The cell of a step, with its neighbours while they total under `usual` steps; None if it is over `most`."""
+def whole_cells(plan: Plan, step: int, usual: int, most: int) -> range:
+    """The cell of a step, with its neighbours while they total under `usual` steps; empty if it is over `most`."""
     borders = cell_borders(plan)
     high = next((index for index, border in enumerate(borders) if border > max(step, 0)), 0)
     low = high - 1
     if not high or borders[high] - borders[low] > most:
-        return None
+        return range(0)
     while True:
         wider = [(low - 1, high)] * (low > 0) + [(low, high + 1)] * (high + 1 < len(borders))
         fitting = [(a, b) for a, b in wider if borders[b] - borders[a] <= usual]

@@ -25,6 +25,11 @@ def spell_out_missing(figure: Figure) -> None:
         text.set_text("".join(letters))
 
 
+def pdf_font_type(figure: Figure) -> int:
+    """TrueType, since publishers refuse Type 3; but a fallback font may be OpenType, which only Type 3 can hold."""
+    return 3 if any(len(text.get_fontfamily()) > 1 for text in figure.findobj(Text)) else 42
+
+
 @cache
 def _family_with(letter: str) -> str | None:
     usual = findfont(FontProperties(family=[_FAMILY]))

@@ -41,6 +41,10 @@ def kernel_of(step: Step) -> str:
     return ", ".join(as_typed(part) for part in (kernel, scratch, fused) if part)
 
 
+def user_of_scratch(step: Step) -> str:
+    return as_typed(step.kernel or step.op, 20) + " bodies" * bool(step.bodies)
+
+
 def peak_caption(plan: Plan) -> str:
     """The peak's size and place, in one phrase."""
     number, size = plan.peak_step, format_size(plan.peak_bytes)

@@ -19,7 +19,7 @@ _CROWDED_STEPS = 300  # beyond this the lines are drawn finer, or their zigzags 
 def timeline_figure(plan: Plan, *, around: Around = None, steps: int | None = None, axes: Axes | None = None) -> Figure:
     """Live bytes by step in each order, with the lower bound and the budget; on `axes`, if they are given."""
     shown, curves = chart.shown_steps(plan, around, steps), curves_of(plan)
-    axes = axes or chart.new_axes(3.4)
+    axes = axes or chart.new_axes(max(3.4, 0.9 + 0.55 * len(curves)))  # the legend needs the height
     heights = (
         max(c.live_bytes[shown.start + 1 : shown.stop + 1], default=c.bytes) for c in curves if c.kind != "budget"
     )
@@ -29,8 +29,7 @@ def timeline_figure(plan: Plan, *, around: Around = None, steps: int | None = No
         if not curve.live_bytes:
             handles.append(chart.level(axes, curve, unit))
             continue
-        is_hidden = curve.kind != "plan" and curve.live_bytes == curves[0].live_bytes
-        text = f"{curve.name}\n" + ("same as planned" if is_hidden else f"peak {format_size(curve.bytes)}")
+        text = f"{curve.name}\npeak {format_size(curve.bytes)}\n{curve.remark}".rstrip()
         look = dict(chart.LOOKS[curve.kind])
         look["linewidth"] *= 0.65 if len(shown) > _CROWDED_STEPS else 1
         handles += axes.step(*chart.stairs(curve.live_bytes, shown, unit), where="post", label=text, **look)
@@ -38,7 +37,8 @@ def timeline_figure(plan: Plan, *, around: Around = None, steps: int | None = No
     axes.fill_between(edges, own, step="post", color=style.SKY, alpha=0.5, linewidth=0)
     _, scratch = chart.stairs([0, *(step.scratch.bytes if step.scratch else 0 for step in plan.steps)], shown, unit)
     if scratch.any():
-        band: dict[str, Any] = {"color": style.GREEN, "alpha": 0.6, "linewidth": 0, "label": "of which scratch"}
+        text = f"of which {chart.scratch_label(plan, shown)}"
+        band: dict[str, Any] = {"color": style.GREEN, "alpha": 0.6, "linewidth": 0, "label": text}
         handles.insert(1, axes.fill_between(edges, own - scratch, own, step="post", **band))
     if plan.peak_step in shown:
         dot: dict[str, Any] = {"color": style.VERMILION, "markeredgecolor": "white", "zorder": 6, "clip_on": False}

@@ -34,7 +34,8 @@ def mobilenet():
     return replace(plan, budget_bytes=plan.arena_bytes - 40 * 1024)
 
 
-@pytest.fixture(scope="session", params=ODD_NAMES)
+# These two are not of session scope, since pytest would sort the tests by them and start a browser for each.
+@pytest.fixture(params=ODD_NAMES)
 def odd(request):
     """A name, and a plan in which the model, the peak's step and a tensor live there all end with it."""
     name = request.param
@@ -59,6 +60,15 @@ _STATE = """(float[64] s, float[64] x) => (float[64] t) {
     a = Concat<axis=0>(s, x)  b = Concat<axis=0>(a, a)  c = ReduceSum(b)  t = Add(c, x) }"""
 _BRANCHES = """(bool c, float[64] x) => (float[64] y) { y = If(c) <
     then_branch = a () => (float[64] p) { p = Neg(x) }, else_branch = b () => (float[64] q) { q = Abs(x) }> }"""
+
+
+@pytest.fixture
+def branches():
+    return hmsched.plan(
+        model(_BRANCHES.replace("p = Neg(x)", "w = Concat<axis=0>(x, x)  p, r = Split<num_outputs=2>(w)"))
+    )
+
+
 _CORNERS = {
     "no steps": lambda cells: hmsched.plan(model("(float[4] x) => (float[4] x) {}")),
     "no bytes": lambda cells: hmsched.plan(model("(float[0] x) => (float[0] y) { y = Relu(x) }"), budget=0),
@@ -66,13 +76,14 @@ _CORNERS = {
     "external": lambda cells: hmsched.plan(model(_STATE), io="external"),
     "state": lambda cells: hmsched.plan(model(_STATE), state={"t": "s"}, budget="1G"),
     "bodies": lambda cells: hmsched.plan(model(_BRANCHES)),
+    "no inputs": lambda cells: hmsched.plan(model("() => (float[4] y) { y = RandomNormal<shape=[4]>() }")),
     "stored": lambda cells: Plan.from_json(cells.to_json()),
     "plain order": lambda cells: hmsched.plan(cells.graph, scheduler="rpo", allocator="greedy"),
     "tflm": lambda cells: replace(cells, baselines={**cells.baselines, "tflm": Baseline(100_000, 110_000)}),
 }
 
 
-@pytest.fixture(scope="session", params=_CORNERS)
+@pytest.fixture(params=_CORNERS)
 def corner(request, cells):
     """Each kind of plan that lacks something, or has something more."""
     return _CORNERS[request.param](cells)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 import hmsched
@@ -13,7 +14,7 @@ from hmsched.units import format_shape, format_size
 from hmsched.viz import graph_dot, hierarchy_dot, style
 from models.scale import wired_stack
 
-from support import random_model
+from support import corpus_model, model, needs_shared, random_model
 
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz's dot is not installed")
 both_views = pytest.mark.parametrize("view", [graph_dot, hierarchy_dot])
@@ -31,6 +32,20 @@ def layout(text):
     names = [each["name"] for each in data.get("objects", [])]
     edges = {(names[e["tail"]], names[e["head"]]): e for e in data.get("edges", []) if e.get("style") != "invis"}
     return dict(zip(names, data.get("objects", []), strict=True)), edges
+
+
+def struck_labels(text):
+    """The words through which an edge runs."""
+    data, t = json.loads(graphviz(text, "json")), np.linspace(0, 1, 40)[:, None]
+    bezier = np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
+    splines = [op["points"] for edge in data["edges"] for op in edge.get("_draw_", []) if op["op"] == "b"]
+    x, y = np.vstack([bezier @ points[i : i + 4] for points in splines for i in range(0, len(points) - 1, 3)]).T
+    struck = []
+    for op in (op for each in data["objects"] + data["edges"] for op in each.get("_ldraw_", []) if op["op"] == "T"):
+        left, foot = op["pt"][0] - op["width"] * "lcr".index(op["align"]) / 2, op["pt"][1]
+        if np.any((left + 1 < x) & (x < left + op["width"] - 1) & (foot < y) & (y < foot + 6)):
+            struck.append(op["text"])
+    return struck
 
 
 def shown_steps(text):
@@ -68,6 +83,32 @@ def test_the_picture_does_not_grow_with_the_graph(view):
     assert view(plan, around="peak").count("\n") < 400
 
 
+@both_views
+def test_many_inputs_share_a_box_except_in_the_whole_graph(view):
+    names = [f"x{number}" for number in range(100)]
+    inputs = ", ".join(f"float[4] {name}" for name in names)
+    plan = hmsched.plan(model(f"({inputs}) => (float[400] y) {{ y = Concat<axis=0>({', '.join(names)}) }}"))
+    assert "100 inputs" in view(plan, around="peak") and view(plan, around="peak").count("-> step0 [label") == 1
+    assert view(plan).count("-> step0 [label") == 100
+
+
+@needs_dot
+@needs_shared
+@pytest.mark.parametrize("name", ["darts_cifar", "mobilenet_v2", "gpt2_past"])
+def test_no_edge_strikes_through_a_label_on_real_models(name):
+    path, dims = corpus_model(name)
+    plan = hmsched.plan(path, dims=dims, allocator="greedy")
+    assert struck_labels(graph_dot(plan, around="peak")) == struck_labels(hierarchy_dot(plan, around="peak")) == []
+
+
+@needs_dot
+def test_a_step_that_reads_nothing_keeps_its_row():
+    text = "(float[4] x) => (float[4] y) { a = Neg(x)  b = Abs(a)  r = RandomNormal<shape=[4]>()  y = Add(b, r) }"
+    nodes, _ = layout(graph_dot(hmsched.plan(model(text), scheduler="file")))
+    heights = [float(nodes[f"step{number}"]["pos"].split(",")[1]) for number in range(4)]
+    assert heights == sorted(set(heights), reverse=True)
+
+
 @pytest.mark.parametrize(("around", "cure"), [(9999, "from 0 to"), (-2, "at least 0"), ("peek", "takes peak")])
 def test_a_step_that_does_not_exist_is_refused(cells, around, cure):
     with pytest.raises(hmsched.Error, match=cure):
@@ -86,7 +127,7 @@ def test_edges_carry_the_tensors_and_those_across_the_peak_stand_out(seed):
     for tensor in (tensor for tensor in plan.tensors if tensor.first >= 0):
         for reader in (number for number, step in enumerate(plan.steps) if tensor.name in step.inputs):
             edge = edges[f"step{tensor.first}", f"step{reader}"]
-            assert f"{format_shape(tensor.shape)}, {format_size(tensor.bytes)}" in edge["label"]
+            assert f"{format_shape(tensor.shape)} · {format_size(tensor.bytes)}" in edge["label"]
             assert (edge["color"] == style.VERMILION) == (tensor.first <= plan.peak_step <= reader)
 
 

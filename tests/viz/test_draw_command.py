@@ -1,5 +1,6 @@
 """`hmsched draw`, the library's names and the notebook."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -52,11 +53,21 @@ def test_a_failure_of_graphviz_is_reported_and_leaves_no_file(mobilenet, tmp_pat
     assert not (tmp_path / "graph.pdf").exists()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-in is a shell script")
+def test_graphviz_is_not_waited_for_for_ever(mobilenet, tmp_path, monkeypatch):
+    (tmp_path / "dot").write_text(f"#!/bin/sh\nexec {shutil.which('sleep')} 60\n")
+    (tmp_path / "dot").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("hmsched.viz.drawing._DOT_SECONDS", 0.1)
+    with pytest.raises(hmsched.Error, match="fewer --steps"):
+        hmsched.viz.draw(mobilenet, tmp_path / "graph.svg")
+
+
 @pytest.mark.parametrize(
     ("arguments", "cure"),
     [
         (["--view", "arena", "-o", "a.dot"], ".svg, .png, .pdf"),
-        (["-o", "a.html"], "hmsched plan -o"),
+        (["-o", "a.jpg"], ".svg, .png, .pdf, .dot"),
         (["-o", "absent/a.dot"], "create it first"),
         (["-o", "a.dot", "--around", "5000"], "from 0 to"),
         ([], "Missing option"),
@@ -67,6 +78,13 @@ def test_bad_usage_names_the_cure(arguments, cure, tmp_path, monkeypatch, capsys
     assert run(MODEL, *arguments) == 2
     assert cure in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_one_run_gives_a_picture_the_report_and_the_json(tmp_path, capsys):
+    assert run(MODEL, "-o", tmp_path / "graph.dot", "-o", tmp_path / "report.html", "--json") == 0
+    arena_bytes = json.loads(capsys.readouterr().out)["arena_bytes"]
+    assert f"Arena: {arena_bytes:,} bytes" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "fold" in (tmp_path / "graph.dot").read_text(encoding="utf-8")
 
 
 def test_over_budget_it_draws_and_exits_with_1(tmp_path):
@@ -94,3 +112,12 @@ def test_a_plan_shows_itself_in_a_notebook(odd):
     shown = plan._repr_html_()
     assert escape(name) in shown and f"Arena: {plan.arena_bytes:,} bytes" in shown
     assert "data:image/png" in shown and "script>" not in shown
+
+
+def test_a_figure_shows_itself_in_a_notebook_without_pyplot(mobilenet):
+    assert hmsched.viz.timeline_figure(mobilenet)._repr_png_().startswith(SIGNATURES["png"])
+
+
+def test_a_pdf_has_no_type_3_fonts(mobilenet, tmp_path):
+    hmsched.viz.draw(mobilenet, tmp_path / "plot.pdf", "timeline")
+    assert b"/Type3" not in (tmp_path / "plot.pdf").read_bytes()

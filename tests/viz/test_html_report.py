@@ -1,6 +1,7 @@
 """The HTML report, driven in headless Chromium."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -170,6 +171,23 @@ def test_kernel_scratch_and_fused_tensors_are_listed(opened, winograd):
     page, (step,) = opened(winograd), winograd.steps
     assert f"winograd2, scratch {format_size(step.scratch.bytes)}" in page.inner_text("#live")
     assert page.inner_text("#step-summary").endswith(f"outside the arena: {step.fused[0]}")
+
+
+def test_a_step_with_bodies_lists_what_they_hold(opened, branches):
+    page = opened(branches)
+    assert [(row[1], row[4]) for row in rows(page, "bodies") if row[0]] == [("w", "512 B"), ("q", "256 B")]
+    page.fill("#step", "-1")
+    assert page.is_hidden("#bodies")
+
+
+def test_the_verdict_carries_the_caveats(mobilenet):
+    header = html_report(replace(mobilenet, io="external", repeatable=False)).partition("</header>")[0]
+    assert "come on top of the arena" in header and "another run may give another plan" in header
+
+
+def test_a_budget_missed_only_through_gaps_is_explained(opened, mobilenet):
+    page = opened(replace(mobilenet, budget_bytes=mobilenet.peak_bytes, arena_bytes=mobilenet.peak_bytes + 64))
+    assert "gaps add 64 B" in page.inner_text("#over-budget")
 
 
 def test_every_kind_of_plan_can_be_explored(opened, corner):

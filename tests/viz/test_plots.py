@@ -14,7 +14,7 @@ from hmsched.viz import arena_figure, draw, timeline_figure
 from hmsched.viz.blocks import blocks_of
 from hmsched.viz.lettering import spell_out_missing
 
-from support import corpus_model, needs_shared
+from support import ROOT, corpus_model, needs_shared
 
 both_plots = pytest.mark.parametrize("plot", [timeline_figure, arena_figure])
 
@@ -51,6 +51,15 @@ def test_the_timeline_holds_three_orders_the_bound_and_the_budget(cells):
     assert max(lines["file"]) == plan.baselines["file"].peak_bytes
     assert max(lines["reverse post-order"]) == plan.baselines["rpo"].peak_bytes
     assert (lines["lower bound"][0], lines["budget"][0]) == (plan.peak_lower_bound, 50_000)
+
+
+def test_the_unfused_orders_of_a_fused_plan_are_scaled_and_keep_their_peaks():
+    plan = hmsched.plan(ROOT / "models" / "mobilenet_v2.onnx", fuse=True)
+    unfused = plan.baselines["file"].live_bytes
+    plan = replace(plan, baselines={"file": replace(plan.baselines["file"], live_bytes=(*unfused[:-1], 2**30))})
+    line = lines_by_name(timeline_figure(plan))["file"]
+    assert len(unfused) > len(plan.steps) and f"{len(unfused)} steps, scaled" in line.get_label()
+    assert line.get_ydata()[-1] == 1024  # MiB, at the last step
 
 
 @both_plots
@@ -113,7 +122,7 @@ def test_a_letter_that_no_font_has_is_spelled_out(mobilenet):
 def test_kernel_and_scratch_are_shown(winograd, plot):
     figure = plot(winograd)
     assert "winograd2, scratch" in words(figure)
-    assert any("scratch" in text.get_text() for text in figure.axes[0].get_legend().texts)
+    assert any("scratch, for\nwinograd2" in text.get_text() for text in figure.axes[0].get_legend().texts)
 
 
 @both_plots

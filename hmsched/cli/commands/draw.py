@@ -5,10 +5,13 @@ from typing import Any
 
 import click
 
-from hmsched.cli.options import PATH, model_argument, planning_options
+from hmsched.cli.options import PATH, json_option, model_argument, planning_options
 from hmsched.planner import plan
+from hmsched.saving import SUFFIXES, check_output, save
 from hmsched.viz.drawing import VIEWS, check_drawing, draw
 from hmsched.viz.report import verdict
+
+_PLAN_FILES = set(SUFFIXES) - {".dot"}  # written as `hmsched plan` does, so that they match the picture
 
 
 @click.command("draw")
@@ -28,7 +31,7 @@ from hmsched.viz.report import verdict
     metavar="FILE",
     multiple=True,
     required=True,
-    help="Write a file, by its suffix: .svg .png .pdf, or .dot for the first two views. Repeatable.",
+    help="Write .svg .png .pdf, .dot for the first two views, or a file of `plan` such as .html. Repeatable.",
 )
 @click.option(
     "--around",
@@ -37,14 +40,27 @@ from hmsched.viz.report import verdict
 )
 @click.option("--steps", type=click.IntRange(1), metavar="N", help="How many steps that part has.")
 @planning_options
+@json_option
 def command(
-    model: Path, view: str, outputs: tuple[Path, ...], around: str | None, steps: int | None, **options: Any
+    model: Path,
+    view: str,
+    outputs: tuple[Path, ...],
+    around: str | None,
+    steps: int | None,
+    as_json: bool,
+    **options: Any,
 ) -> int:
     """Draw where a model's bytes go."""
-    for path in outputs:
+    files = [path for path in outputs if path.suffix.lower() in _PLAN_FILES]
+    pictures = [path for path in outputs if path not in files]
+    for path in pictures:
         check_drawing(path, view, model)
+    for path in files:
+        check_output(path, model)
     result = plan(model, **options)
-    for path in outputs:
+    for path in pictures:
         draw(result, path, view, around=around, steps=steps)
-    click.echo("\n".join(verdict(result)))
+    for path in files:
+        save(result, path)
+    click.echo(result.to_json() if as_json else "\n".join(verdict(result)) + "\n", nl=False)
     return 0 if result.fits else 1

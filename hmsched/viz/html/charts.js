@@ -60,7 +60,7 @@ function aboutStep(step, withOrders) {
     tipLine(stepTitle(step), "strong"),
     tipLine(steps[step]?.kernel ?? ""),
     tipLine(`${size(liveBytes(step))} live`),
-    ...others.map((curve) => tipLine(`${curve.name}, at its own step ${step}: ${size(curve.live[step + 1])}`)),
+    ...others.map((curve) => tipLine(`${curve.name}, equally far on: ${size(curve.live[step + 1])}`)),
   ];
 }
 
@@ -131,7 +131,8 @@ function listen(plot) {
 
 function legendEntry(curve) {
   const swatch = element("i", { class: `line ${curve.kind}`, style: `color: var(--${curve.kind})` });
-  const text = `${curve.name}, ${["plan", "file", "rpo"].includes(curve.kind) ? "peak " : ""}${size(curve.bytes)}`;
+  const figure = `${["plan", "file", "rpo"].includes(curve.kind) ? "peak " : ""}${size(curve.bytes)}`;
+  const text = `${curve.name}, ${figure}${curve.remark && ` (${curve.remark})`}`;
   if (curve === planned || !curve.live.length) return element("li", {}, swatch, text);
   const change = (event) => {
     hiddenCurves[event.target.checked ? "delete" : "add"](curve);

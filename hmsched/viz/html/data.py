@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from hmsched.planner import Plan
+from hmsched.planner import Plan, Step
 from hmsched.viz.blocks import Block, blocks_of, skyline
 from hmsched.viz.curves import curves_of, headroom
 from hmsched.viz.modules import Module, module_tree
 from hmsched.viz.peaks import next_peaks, runs_above
-from hmsched.viz.style import as_typed, kernel_of, shape_of
+from hmsched.viz.style import as_typed, counted, kernel_of, shape_of
 
 
 def report_data(plan: Plan) -> dict[str, Any]:
@@ -26,13 +26,17 @@ def report_data(plan: Plan) -> dict[str, Any]:
         "arenaBytes": plan.arena_bytes,
         "arenaTop": headroom(plan, plan.arena_bytes),
         "overBudget": [] if plan.budget_bytes is None else runs_above(live, plan.budget_bytes),
-        "curves": [{"kind": c.kind, "name": c.name, "bytes": c.bytes, "live": c.live_bytes} for c in curves_of(plan)],
+        "curves": [
+            {"kind": c.kind, "name": c.name, "bytes": c.bytes, "live": c.live_bytes, "remark": c.remark}
+            for c in curves_of(plan)
+        ],
         "skyline": skyline(blocks, len(plan.steps)),
         "steps": [[as_typed(s.name), as_typed(s.op), kernel_of(s), [*map(as_typed, s.fused)]] for s in plan.steps],
         "tensors": [
             [as_typed(t.name), shape_of(t), t.dtype, t.bytes, t.offset, t.first, t.last, last_reader.get(t.name)]
             for t in tensors
         ],
+        "bodies": {number: _bodies(step) for number, step in enumerate(plan.steps) if step.bodies},
         "outputs": [number for name, number in number_of.items() if name in outputs],
         "blocks": [block_row(block) for block in blocks],
         "peaks": _peaks(plan, block_row),
@@ -51,6 +55,23 @@ def _peaks(plan: Plan, block_row: Callable[[Block], list[Any]]) -> list[dict[str
         }
         for p in next_peaks(plan)
     ]
+
+
+def _bodies(step: Step, path: str = "") -> list[dict[str, Any]]:
+    """Each body at any depth, with what it holds in the step's scratch at its own peak."""
+    found = []
+    for body in step.bodies:
+        name = path + body.name
+        top = max(range(len(body.steps)), key=lambda number: body.steps[number].live_bytes, default=-1)
+        live = {t.buffer: t for t in sorted(body.tensors, key=lambda t: t.first) if t.first <= top <= t.last}
+        rows = [[as_typed(t.name), shape_of(t), t.dtype, t.bytes, t.offset] for t in live.values()]
+        place = f" at {body.steps[top].op} {body.steps[top].name}" if body.steps else ""
+        if body.steps and (scratch := body.steps[top].scratch):
+            rows.append([f"({kernel_of(body.steps[top])})", "", "", scratch.bytes, scratch.offset])
+        title = f"{name}: {counted(len(body.steps), 'step')}, with its peak{place}"
+        found.append({"title": as_typed(title), "live": rows})
+        found += [inner for own in body.steps for inner in _bodies(own, f"{name}/")]
+    return found
 
 
 def _modules(parent: Module) -> list[list[Any]]:

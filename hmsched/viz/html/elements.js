@@ -13,6 +13,9 @@ function element(tag, attributes = {}, ...children) {
 
 const plainButton = (attributes, text) => element("button", { type: "button", class: "plain", ...attributes }, text);
 
+// A path's parts, with leave to break the line between them.
+const breakable = (name) => name.split(/(?<=\/)/).flatMap((part) => [element("wbr"), part]).slice(1);
+
 // A table that shows `page` rows and then more on demand, which keeps thousands of rows quick.
 // A column has a `title` and a `cell`, and may have a `kind`, a `share` of its width to shade, and a sorting `key`.
 class Table {

@@ -22,6 +22,7 @@ const liveBytes = (step) => planned.live[step + 1];
 const isLive = (thing, step) => thing.first <= step && step <= thing.last;
 const tensorAt = (block, step) => block.tensors.findLast((tensor) => isLive(tensor, step)) ?? block.tensors[0];
 const blockName = (block, step) => tensorAt(block, step)?.name ?? `(${steps[block.first].kernel})`;
+const kernelName = (scratch) => steps[scratch.first].kernel.split(",")[0];
 
 const UNITS = ["bytes", "KiB", "MiB", "GiB", "TiB"];
 const DECIMALS = [1, 2].map((digits) => new Intl.NumberFormat( // rounded as the text report rounds

@@ -1,6 +1,7 @@
 """Fills the report's page in."""
 
 import json
+import re
 from html import escape
 from importlib.resources import files
 from string import Template
@@ -20,19 +21,21 @@ def html_report(plan: Plan) -> str:
     # With no `<` in the data, no name can end its script element.
     data = json.dumps(report_data(plan), separators=(",", ":")).replace("<", "\\u003c")
     settings = f"reuse {plan.reuse} · io {plan.io} · target {plan.target} · aligned to {plan.alignment} bytes"
+    text = report(plan)
+    notes = [line for line in text.splitlines() if line.startswith("Note: ")]  # the plan's own, and the caveats
     texts = {
         "model": as_typed(plan.model),
         "headline": _headline(plan),
         "outcome": "fits" if plan.fits else "over",
         "peak": peak_caption(plan),
         "facts": f"{counted(len(plan.steps), 'step')} · constants {format_size(plan.constant_bytes)} · {settings}",
-        "report": report(plan),
+        "report": text,
         "version": VERSION,
     }
     return Template(_asset("page.html")).substitute(
-        {name: escape(text) for name, text in texts.items()},
-        verdict="".join(f"<p>{escape(line)}</p>" for line in reversed(verdict(plan))),
-        notes="".join(f"<p>Note: {escape(as_typed(note))}</p>" for note in plan.notes),
+        {name: escape(words) for name, words in texts.items()},
+        verdict="".join(map(_paragraph, reversed(verdict(plan)))),
+        notes="".join(f"<p>{escape(note)}</p>" for note in notes),
         style=_asset("page.css"),
         data=data,
         script="\n".join(map(_asset, _SCRIPTS)),
@@ -45,6 +48,10 @@ def _headline(plan: Plan) -> str:
         return needs
     margin = format_size(abs(plan.budget_bytes - plan.arena_bytes))
     return f"{needs}: fits, with {margin} to spare" if plan.fits else f"{needs}: {margin} over budget"
+
+
+def _paragraph(line: str) -> str:
+    return "<p>" + re.sub("`([^`]+)`", r"<code>\1</code>", escape(line)) + "</p>"
 
 
 def _asset(name: str) -> str:

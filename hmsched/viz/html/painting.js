@@ -60,7 +60,7 @@ class Plot {
     pen.textAlign = "center";
     for (const tick of ticks(view.first, view.last, this.width / 70, 1)) {
       this.line(this.x(tick), foot, this.x(tick), foot + 4, "faint");
-      pen.fillText(tick, this.x(tick), foot + 13);
+      pen.fillText(tick < 0 ? "inputs" : tick, this.x(tick), foot + 13);
     }
     pen.fillText("Position in the order (steps)", MARGIN.left + this.width / 2, foot + 30);
     pen.save();
@@ -194,7 +194,7 @@ function paintBlock(block) {
   pen.lineWidth = 0.6;
   pen.strokeRect(left, top, width, height);
   if (width < 50 || height < 14) return;
-  const words = [blockName(block, view.chosen), tensorAt(block, view.chosen)?.shape, size(block.bytes)];
+  const words = [blockName(block, view.chosen), tensorAt(block, view.chosen)?.shape ?? kernelName(block), size(block.bytes)];
   const fitting = words.find((text) => text && !text.includes("\n") && pen.measureText(text).width < width - 6);
   pen.fillStyle = isShared ? "#fff" : "#1c2128";
   pen.fillText(fitting ?? "", left + width / 2, top + height / 2);

@@ -31,7 +31,7 @@ function runLinks(runs) {
 }
 
 const tensorColumns = (whole) => [
-  { title: "Tensor", kind: "name", key: (t) => t.name, cell: (t) => [t.name, ...(t.remark ? [t.remark] : [])] },
+  { title: "Tensor", kind: "name", key: (t) => t.name, cell: (t) => [...breakable(t.name), t.remark ?? ""] },
   { title: "Shape", key: (t) => t.shape, cell: (t) => t.shape },
   { title: "Type", key: (t) => t.dtype, cell: (t) => t.dtype },
   { ...sizeColumn("Size", (t) => t.bytes, whole), key: (t) => t.bytes },
@@ -68,6 +68,19 @@ function showLive(step) {
     fused?.length ? `\nComputed inside it, outside the arena: ${fused.join(", ")}` : "",
   );
   liveTable.show(rows);
+  showBodies(data.bodies[step] ?? []);
+}
+
+const bodyTable = new Table("bodies", [
+  { title: "Body", kind: "name", cell: (row) => row.body },
+  ...tensorColumns().slice(0, 5).map((column) => ({ ...column, key: null })),
+], 12);
+
+function showBodies(bodies) {
+  byId("inside").hidden = !bodies.length;
+  bodyTable.show(bodies.flatMap(({ title, live }) => live.toSorted((a, b) => b[3] - a[3]).map(
+    ([name, shape, dtype, bytes, offset], index) => ({ body: index ? "" : title, name, shape, dtype, bytes, offset }),
+  )));
 }
 
 function showPeaks() {
@@ -75,15 +88,15 @@ function showPeaks() {
   const place = ({ steps: [first, ...others] }) => [
     stepLink(first, first < 0 ? "inputs" : undefined),
     others.length ? ` and ${count(others.length)} more` : "",
-    element("div", { class: "faint" }, steps[first]?.name ?? ""),
+    element("div", { class: "faint" }, ...breakable(steps[first]?.name ?? "")),
   ];
   const largest = (peak) => {
     const block = toBlock(peak.largest);
-    return [size(block.bytes), element("div", { class: "faint" }, blockName(block, peak.steps[0]))];
+    return [size(block.bytes), element("div", { class: "faint" }, ...breakable(blockName(block, peak.steps[0])))];
   };
   const outcome = (peak) => (peak.next === null ? "no other peak" : [
     exactSize(peak.next),
-    element("div", { class: "faint" }, fall(peak), budget?.bytes >= peak.next ? ", within budget" : ""),
+    element("div", { class: "faint" }, fall(peak), budget?.bytes >= peak.next ? ", under the budget" : ""),
   ]);
   new Table("peaks", [
     sizeColumn("Peak", (peak) => peak.bytes, () => planned.bytes),
@@ -95,6 +108,9 @@ function showPeaks() {
   if (data.overBudget.length) {
     const over = data.overBudget.reduce((sum, [first, last]) => sum + last - first + 1, 0);
     byId("over-budget").append(`More than the budget is live at ${counted(over, "step")}: `, ...runLinks(data.overBudget), ".");
+  } else if (budget?.bytes < data.arenaBytes && planned.bytes <= budget.bytes) {
+    const gaps = size(data.arenaBytes - planned.bytes);
+    byId("over-budget").append(`The peak is within the budget, but alignment and gaps add ${gaps} to the arena.`);
   }
 }
 
