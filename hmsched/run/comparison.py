@@ -1,38 +1,32 @@
 """A plan's run beside ONNX Runtime's run of the original model, step by step."""
 
 from collections.abc import Mapping
-from math import prod
 from typing import Any
 
 import numpy as np
-import onnx
 
 from hmsched.errors import Error
-from hmsched.export.onnx_model import onnx_source, stored_tensors
 from hmsched.graph import Node
-from hmsched.graph.from_onnx.parsing import all_graphs, parse_model
-from hmsched.graph.from_onnx.stored import read_array
 from hmsched.graph.traits import Trait, having
 from hmsched.planner import Plan, Step
 from hmsched.run.executor import checked_inputs, main_frame
 from hmsched.run.poison import POISON, Poisoner, run_poisoned
+from hmsched.run.reference import reference_values, runnable_model
 from hmsched.run.samples import seeded_inputs
-from hmsched.run.sessions import Value, call, open_session, refusing, to_bytes
+from hmsched.run.sessions import Value, to_bytes
 from hmsched.run.verdict import Verification
-from hmsched.run.weights import absent_weights, with_random_weights
 from hmsched.units import format_shape
 
 _TOLERANCE = 1e-4  # of a tensor's range
 _VECTOR_ALIGNMENT = 16  # below this, kernels split their loops elsewhere, and so round otherwise
-_SMALL_CONSTANT = 64  # elements
 _RANDOM = having(Trait.RANDOM)
 
 
 def verify_onnx(plan: Plan, given: Mapping[str, Any], random_weights: bool) -> Verification:
     assert plan.graph is not None
-    model = _runnable_model(plan, random_weights)
+    model = runnable_model(plan, random_weights)
     feeds = seeded_inputs(plan.graph) | checked_inputs(plan.graph, given, optional=set(plan.inputs))
-    expected = {**feeds, **_reference(plan, model, feeds, bool(given))}
+    expected = {**feeds, **reference_values(plan, model, feeds, bool(given))}
     frame = main_frame(plan, model, 1, run_poisoned)
     frame.machine.arena.fill(POISON)
     for name, array in feeds.items():
@@ -46,10 +40,12 @@ def verify_onnx(plan: Plan, given: Mapping[str, Any], random_weights: bool) -> V
             plan, f"{where} {what}" + f"; {cause}" * bool(cause), min(number, len(plan.steps) - 1), False
         )
 
-    inexact = 0
+    tensors = (*plan.tensors, *(tensor for _, body in plan.all_bodies() for tensor in body.tensors))
+    halves, inexact = {tensor.name for tensor in tensors if tensor.dtype == "float16"}, 0
     for number in poisoner.steps():
         step = plan.steps[number]
-        where, exact = f"step {number}, {step.op} {step.name!r},", _is_exact(step, plan.alignment)
+        where = f"step {number}, {step.op} {step.name!r},"
+        exact = plan.alignment % _VECTOR_ALIGNMENT == 0 and _is_exact(step, halves)
         inexact += not exact
         try:
             frame.run_step(number)
@@ -83,47 +79,11 @@ def _summary(plan: Plan, inexact: int, expected: Mapping[str, Value]) -> str:
     return summary
 
 
-def _runnable_model(plan: Plan, random_weights: bool) -> onnx.ModelProto:
-    source = onnx_source(plan)
-    model, folder = parse_model(source), source.path and source.path.parent
-    if absent := absent_weights(model, folder):
-        if not random_weights:
-            location = next((entry.value for entry in absent[0].external_data if entry.key == "location"), "")
-            raise Error(f"its weights in {location!r} are absent; put them beside the model, or pass --random-weights")
-        return with_random_weights(model, folder)
-    return model
-
-
-def _reference(plan: Plan, model: onnx.ModelProto, feeds: Mapping[str, Value], own_data: bool) -> dict[str, Value]:
-    """Every step's outputs, from the model as it is. Stored shapes go, since they may be stale or overridden."""
-    whole, path = onnx.ModelProto(), onnx_source(plan).path
-    whole.CopyFrom(model)
-    for graph in all_graphs(whole.graph):
-        del graph.value_info[:]
-    for tensor in stored_tensors(whole):  # the runtime infers no shape from an external constant
-        if tensor.data_location == onnx.TensorProto.EXTERNAL and prod(tensor.dims) <= _SMALL_CONSTANT:
-            tensor.CopyFrom(onnx.numpy_helper.from_array(read_array(tensor, path and path.parent), tensor.name))
-    for value in whole.graph.input:
-        if value.name in feeds:
-            array = np.asarray(feeds[value.name])
-            stated = value.type.optional_type.elem_type if value.type.HasField("optional_type") else value.type
-            stated.CopyFrom(onnx.helper.make_tensor_type_proto(stated.tensor_type.elem_type, array.shape))
-    names = [name for step in plan.steps for name in step.outputs]
-    del whole.graph.output[:]
-    whole.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    if not names:
-        return {}
-    with refusing("the original model"):
-        session = open_session(whole, path and path.parent)
-    with refusing("the original model on " + ("these inputs" if own_data else "seeded inputs (try --input-data)")):
-        return dict(zip(names, call(session, feeds), strict=True))
-
-
-def _is_exact(step: Step, alignment: int) -> bool:
-    inner = (inner for body in step.bodies for inner in body.steps)
-    return not (step.fused or step.kernel or alignment % _VECTOR_ALIGNMENT) and all(
-        _is_exact(s, alignment) for s in inner
-    )
+def _is_exact(step: Step, halves: set[str]) -> bool:
+    """Whether both runs use the same kernel. For float16 the runtime chooses by a node's neighbours."""
+    if step.fused or step.kernel or not halves.isdisjoint(step.inputs + step.outputs):
+        return False
+    return all(_is_exact(inner, halves) for body in step.bodies for inner in body.steps)
 
 
 def _is_random(node: Node) -> bool:

@@ -37,6 +37,12 @@ def test_a_sound_plan_passes_bit_for_bit(kind):
     assert result.summary.endswith("bit for bit")
 
 
+def test_float16_passes_although_onnx_runtime_computes_it_in_float32():
+    text = """(float[64] x) => (float16[64] y) <float big = {2000}> {
+        h = Cast<to=10>(x)  k = Cast<to=10>(big)  a = Add(h, k)  b = Sub(a, k)  y = Erf(b) }"""
+    assert hmsched.verify(model(text))
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_random_graphs_pass_under_every_kind_of_sharing(seed):
     for options in ({}, {"reuse": "hmcos"}, {"fuse": True}, {"target": "onnxruntime", "io": "external"}, {"align": 4}):

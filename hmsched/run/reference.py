@@ -1,0 +1,67 @@
+"""ONNX Runtime's run of the original model, which a plan's run is held against."""
+
+from collections.abc import Mapping
+from math import prod
+
+import numpy as np
+import onnx
+
+from hmsched.errors import Error
+from hmsched.export.onnx_model import onnx_source, stored_tensors
+from hmsched.graph.from_onnx.parsing import all_graphs, parse_model
+from hmsched.graph.from_onnx.stored import read_array
+from hmsched.planner import Plan
+from hmsched.run.sessions import Value, call, open_session, refusing
+from hmsched.run.weights import absent_weights, with_random_weights
+
+_SMALL_CONSTANT = 64  # elements
+
+
+def runnable_model(plan: Plan, random_weights: bool) -> onnx.ModelProto:
+    """The planned model with all its weights."""
+    source = onnx_source(plan)
+    model, folder = parse_model(source), source.path and source.path.parent
+    if absent := absent_weights(model, folder):
+        if not random_weights:
+            location = next((entry.value for entry in absent[0].external_data if entry.key == "location"), "")
+            raise Error(f"its weights in {location!r} are absent; put them beside the model, or pass --random-weights")
+        return with_random_weights(model, folder)
+    return model
+
+
+def reference_values(
+    plan: Plan, model: onnx.ModelProto, feeds: Mapping[str, Value], own_data: bool
+) -> dict[str, Value]:
+    """Every step's outputs, from the model as it is. Stored shapes go, since they may be stale or overridden."""
+    whole, path = onnx.ModelProto(), onnx_source(plan).path
+    whole.CopyFrom(model)
+    for graph in all_graphs(whole.graph):
+        del graph.value_info[:]
+    for tensor in stored_tensors(whole):  # the runtime infers no shape from an external constant
+        if tensor.data_location == onnx.TensorProto.EXTERNAL and prod(tensor.dims) <= _SMALL_CONSTANT:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(read_array(tensor, path and path.parent), tensor.name))
+    for value in whole.graph.input:
+        if value.name in feeds:
+            array = np.asarray(feeds[value.name])
+            stated = value.type.optional_type.elem_type if value.type.HasField("optional_type") else value.type
+            stated.CopyFrom(onnx.helper.make_tensor_type_proto(stated.tensor_type.elem_type, array.shape))
+    names = [name for step in plan.steps for name in step.outputs]
+    _round_after(whole.graph, {tensor.name for tensor in plan.tensors if tensor.dtype == "float16"})
+    del whole.graph.output[:]
+    whole.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    if not names:
+        return {}
+    with refusing("the original model"):
+        session = open_session(whole, path and path.parent)
+    with refusing("the original model on " + ("these inputs" if own_data else "seeded inputs (try --input-data)")):
+        return dict(zip(names, call(session, feeds), strict=True))
+
+
+def _round_after(graph: onnx.GraphProto, halves: set[str]) -> None:
+    """The runtime computes float16 in float32, and would hand that on unrounded. Two Identities make it round."""
+    for node in list(graph.node):
+        for place, name in enumerate(node.output):
+            if name in halves:
+                node.output[place] = f"{name}\tunrounded"
+                graph.node.append(onnx.helper.make_node("Identity", [node.output[place]], [f"{name}\trounded"]))
+                graph.node.append(onnx.helper.make_node("Identity", [f"{name}\trounded"], [name]))
