@@ -80,7 +80,8 @@ class _Step:
         found = {}
         for weight, gradient in weight_gradients(tape, self.entries, seeds, weights):
             tape.stem = names[weight]
-            found[weight] = tape.term(weight) - gradient * rate if rate else gradient
+            # The Identity is free where the Sub works in place; elsewhere it is the copy back onto the old weight.
+            found[weight] = (tape.term(weight) - gradient * rate).op("Identity") if rate else gradient
         self.results += [(forward.value_info(names[weight], weight), found[weight]) for weight in weights]
         self._write_nodes()
         self._write_declarations()

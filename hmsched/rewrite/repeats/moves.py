@@ -41,19 +41,20 @@ def best_move(trace: Trace, block: Block, target: int, spare_macs: int) -> Move 
     if block.death == len(trace.order):
         read_later.update(tasks.outputs.intersection(tasks.steps[trace.order[block.uses[-1]]].makes))
     needed = block.uses[index] if index < len(block.uses) else len(trace.order)
-    best, places = None, [needed]
+    dropped, best, places = block.uses[index - 1], Move(0, 0, ()), [needed]
     for place in places:
         wanted = {name for name in read_later if _lies_in(trace, name, block, place)}
+        most_relief = (trace.during[dropped + 1 : place] - target).clip(0, block.bytes).sum()
         for chain in _chains(trace, block, wanted, place):
-            if chain.macs > spare_macs:
+            if chain.macs > spare_macs or most_relief <= best.worth * chain.cost:  # later chains only cost more
                 break
             if place == needed and len(places) < 3:  # it may be better made while its sources are still there
                 places += sorted({held.death for held in chain.held if held.death > peak}.difference(places))
             if sum(held.bytes for held in chain.held if held.death < peak) < block.bytes:
-                worth = _relief(trace, block, chain, block.uses[index - 1], place, target) / chain.cost
-                if worth > (best.worth if best else 0):
+                worth = _relief(trace, block, chain, dropped, place, target) / chain.cost
+                if worth > best.worth:
                     best = Move(worth, place, chain.steps)
-    return best
+    return best if best.steps else None
 
 
 def _lies_in(trace: Trace, name: str, block: Block, place: int) -> bool:
@@ -101,12 +102,12 @@ def _relief(trace: Trace, block: Block, chain: _Chain, dropped: int, place: int,
     after[dropped + 1 - start :] -= block.bytes
     for held in chain.held:
         after[held.death + 1 - start :] += held.bytes
-    neighbours = trace.during[place - 1 : place + 1]
-    height = neighbours.min() - block.bytes + _own_peak(trace, chain)
-    if max(height, after.max() + target) > trace.peak:
+    relief = float(np.maximum(before, 0).sum() - np.maximum(after, 0).sum())
+    if relief <= 0 or after.max() + target > trace.peak:
         return 0
-    hump = max(0, height - max(target, neighbours[-1]))
-    return float(np.maximum(before, 0).sum() - np.maximum(after, 0).sum() - hump)
+    neighbours = trace.during[place - 1 : place + 1].tolist()
+    height = min(neighbours) - block.bytes + _own_peak(trace, chain)
+    return 0 if height > trace.peak else relief - float(max(0, height - max(target, neighbours[-1])))
 
 
 def _own_peak(trace: Trace, chain: _Chain) -> int:
@@ -114,11 +115,18 @@ def _own_peak(trace: Trace, chain: _Chain) -> int:
     tasks = trace.tasks
     last_reader = {name: step for step in chain.steps for name in tasks.steps[step].reads}
     live = {held.name: held.bytes for held in chain.held}
-    most = 0
+    most, total = 0, sum(live.values())
     for step in chain.steps:
-        task = tasks.steps[step]
-        dying = {name: live.pop(name) for name in task.reads if name in live and last_reader[name] == step}
-        live.update((name, tasks.bytes[name]) for name in task.makes if dying or not task.viewed)
-        shared = max((size for name, size in dying.items() if name in (task.viewed, *task.overwritable)), default=0)
-        most = max(most, sum(live.values()) + sum(dying.values()) - shared + task.scratch_bytes)
+        task, dying, shared = tasks.steps[step], 0, 0
+        for name in task.reads:
+            if name in live and last_reader[name] == step:
+                dying += (size := live.pop(name))
+                if name == task.viewed or name in task.overwritable:
+                    shared = size
+        if dying or not task.viewed:
+            for name in task.makes:
+                live[name] = tasks.bytes[name]
+                total += live[name]
+        most = max(most, total - shared + task.scratch_bytes)
+        total -= dying
     return most

@@ -9,6 +9,7 @@ from hmsched.rewrite.repeats.trace import Block, Trace
 # Effort is counted and not timed, so that the same input gives the same file. A unit is one step of one trace.
 _EFFORT = 2_500_000
 _MOVE_EFFORT = 100
+_PATIENCE = 12  # moves without progress; they can undo each other for ever
 _CLOSE_ENOUGH = 0.005  # of the peak, in the search for the lowest
 
 
@@ -56,8 +57,8 @@ class Search:
     def _lowered(self, trace: Trace, target: int, spared: Container[str] = ()) -> Trace:
         """As near to the target as greed gets, without dropping the tensors in `spared`."""
         worth: dict[str, float] = {}  # as last seen; it seldom rises, so few need another look
-        fresh = True
-        while trace.peak > target and self._effort > -_EFFORT:
+        fresh, best_trace, stalled = True, trace, 0
+        while trace.peak > target and self._effort > -_EFFORT and stalled < _PATIENCE:
             blocks = [block for block in idle_blocks(trace) if block.name not in spared]
             blocks.sort(key=lambda block: -worth.get(block.name, float("inf")))
             best: tuple[Move, str] | None = None
@@ -76,10 +77,12 @@ class Search:
             move, name = best
             tried = self._trace([*trace.order[: move.place], *move.steps, *trace.order[move.place :]])
             if tried.peak <= trace.peak and tried.macs <= self._most_macs and tried.order != trace.order:
-                trace, fresh = tried, False
+                trace, fresh, stalled = tried, False, stalled + 1
+                if _excess(trace, target) < _excess(best_trace, target):
+                    best_trace, stalled = trace, 0
             else:
                 worth[name] = 0
-        return trace
+        return best_trace
 
     def _pruned(self, trace: Trace, target: int) -> Trace:
         """Without the repeats that later ones have made needless, the dearest first."""
@@ -106,6 +109,10 @@ class Search:
                 if tried.peak <= target and (tried := self._pruned(tried, target)).cost < trace.cost:
                     trace, repeats = tried, _repeats(tried)
         return trace
+
+
+def _excess(trace: Trace, target: int) -> tuple[int, float]:
+    return trace.peak, float((trace.during - target).clip(0).sum())
 
 
 def _repeats(trace: Trace) -> list[tuple[tuple[int, int], int]]:
