@@ -1,12 +1,11 @@
 """What the peak of a training step is made of."""
 
-from collections import Counter
-
 from hmsched.planner import Plan
 from hmsched.units import format_size
 from hmsched.viz.terminal import table
 
 _ACTIVATIONS, _GRADIENTS, _WEIGHTS = "saved activations", "gradients", "weights"
+_UPDATED = ("{}_new", "updated.{}", "updated_{}", "new_{}")  # the first is what `hmsched backward` writes
 
 
 def peak_split(plan: Plan) -> list[str]:
@@ -22,22 +21,31 @@ def peak_split(plan: Plan) -> list[str]:
 
 def peak_shares(plan: Plan) -> dict[str, int]:
     """The bytes of each kind at the peak. Only inputs and outputs are told by name, so it survives any rewrite."""
-    inputs, outputs = set(plan.inputs), set(plan.outputs)
-    weights = {name for name in inputs if f"{name}_new" in outputs}
-    seeds = inputs & {f"{name}_grad" for name in outputs}
-    if "loss" in outputs:
-        seeds |= inputs & {"labels"}
-    if not seeds or not (weights or any(name.endswith("_grad") for name in outputs)):
+    kinds = _kinds(plan)
+    if not kinds:
         return {}
-    kinds = dict.fromkeys(inputs, _ACTIVATIONS) | dict.fromkeys(seeds, _GRADIENTS) | dict.fromkeys(weights, _WEIGHTS)
+    shares = dict.fromkeys((_ACTIVATIONS, _GRADIENTS, _WEIGHTS), 0)
+    stored = {tensor.buffer for tensor in plan.tensors if tensor.first < 0 and kinds[tensor.name] == _WEIGHTS}
+    for tensor in plan.live_at(plan.peak_step):
+        shares[_WEIGHTS if tensor.buffer in stored else kinds[tensor.name]] += tensor.bytes
+    if rest := plan.peak_bytes - sum(shares.values()):
+        shares["scratch"] = rest
+    return shares
+
+
+def _kinds(plan: Plan) -> dict[str, str]:
+    """A gradient is whatever depends on the outputs' gradients or the labels. Empty unless it is a training step."""
+    inputs, outputs = set(plan.inputs), set(plan.outputs)
+    seeded = {name for name in outputs if f"{name}_grad" in inputs}
+    seeds = {f"{name}_grad" for name in seeded} | (inputs & {"labels"} if "loss" in outputs else set())
+    results = outputs - seeded  # the forward model's own state has a seed, and is no weight
+    updates = {new: name for name in inputs for form in _UPDATED if (new := form.format(name)) in results}
+    if not seeds or not (updates or any(name.endswith("_grad") for name in results)):
+        return {}
+    kinds = dict.fromkeys(inputs, _ACTIVATIONS) | dict.fromkeys(seeds, _GRADIENTS)
+    kinds |= dict.fromkeys(updates.values(), _WEIGHTS)
     for step in plan.steps:
         read = {kinds[name] for name in step.inputs}
         kind = _GRADIENTS if _GRADIENTS in read else _WEIGHTS if read == {_WEIGHTS} else _ACTIVATIONS
-        for name in step.outputs:
-            kinds[name] = _WEIGHTS if name in outputs and name.removesuffix("_new") in weights else kind
-    shares = Counter(dict.fromkeys((_ACTIVATIONS, _GRADIENTS, _WEIGHTS), 0))
-    for tensor in plan.live_at(plan.peak_step):
-        shares[kinds[tensor.name]] += tensor.bytes
-    if rest := plan.peak_bytes - shares.total():
-        shares["scratch"] = rest
-    return dict(shares)
+        kinds.update((name, _WEIGHTS if name in updates else kind) for name in step.outputs)
+    return kinds
