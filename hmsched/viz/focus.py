@@ -33,7 +33,10 @@ def window(plan: Plan, around: Around, steps: int | None, usual: int) -> range:
         return range(total)
     count = min(total, usual if steps is None else whole(steps, "--steps", 1))
     start = max(0, min(middle - count // 2, total - count))
-    return range(start, start + count)
+    stop = start + count
+    if steps is None:  # a fold of one step would take as much room as the step
+        start, stop = start - (start == 1), stop + (stop == total - 1)
+    return range(start, stop)
 
 
 def whole_cells(plan: Plan, step: int, usual: int, most: int) -> range:

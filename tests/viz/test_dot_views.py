@@ -77,6 +77,11 @@ def test_steps_sets_the_size_of_the_part(cells, view):
     assert shown_steps(view(cells, around=100, steps=5)) == [98, 99, 100, 101, 102]
 
 
+def test_a_lone_step_at_either_end_is_not_folded(cells):
+    last = len(cells.steps) - 1
+    assert 0 in shown_steps(graph_dot(cells, around=7)) and last in shown_steps(graph_dot(cells, around=last - 7))
+
+
 @both_views
 def test_the_picture_does_not_grow_with_the_graph(view):
     plan = hmsched.plan(wired_stack(2000), scheduler="file", allocator="greedy")
