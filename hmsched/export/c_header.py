@@ -19,7 +19,7 @@ _TEMPLATE = """\
 
 #define {UPPER}_MODEL {model}
 #define {UPPER}_MODEL_HASH {digest}
-#define {UPPER}_ARENA_BYTES {plan.arena_bytes}
+#define {UPPER}_ARENA_BYTES {plan.arena_bytes}{caveat}
 #define {UPPER}_ARENA_ALIGNMENT {plan.alignment}
 #define {UPPER}_STEP_COUNT {step_count}
 #define {UPPER}_TENSOR_COUNT {tensor_count}
@@ -90,6 +90,7 @@ def to_c_header(plan: Plan, prefix: str = DEFAULT_PREFIX) -> str:
     )
     return _TEMPLATE.format(
         plan=plan,
+        caveat=" /* the head only: TFLite Micro's tail comes on top */" * ("tflm" in plan.baselines),
         UPPER=upper,
         lower=prefix,
         model=_string(plan.model),

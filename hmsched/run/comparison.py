@@ -19,6 +19,7 @@ from hmsched.units import format_shape
 
 _TOLERANCE = 1e-4  # of a tensor's range
 _VECTOR_ALIGNMENT = 16  # below this, kernels split their loops elsewhere, and so round otherwise
+_UNDERFLOW = 2**-126  # below this a float has few bits left, or is flushed to zero
 _RANDOM = having(Trait.RANDOM)
 
 
@@ -115,4 +116,5 @@ def _difference(found: Value, wanted: Value, exact: bool) -> str:
 def _allowance(dtype: np.dtype[Any], extent: float) -> float:
     if "float" not in dtype.name:
         return float(dtype.name in ("int8", "uint8", "int16", "uint16", "int4", "uint4"))  # one quantum
-    return extent * {"float16": 2**-8, "bfloat16": 2**-5}.get(dtype.name, _TOLERANCE)  # 1e-4 is below their last bit
+    share = {"float16": 2**-8, "bfloat16": 2**-5}.get(dtype.name, _TOLERANCE)  # 1e-4 is below their last bit
+    return max(extent * share, 2**-22 if dtype.name == "float16" else _UNDERFLOW)

@@ -29,7 +29,8 @@ def verdict(plan: Plan) -> list[str]:
     """The report's last lines: what to do next, the budget, and the arena with its proof or gap."""
     spent = plan.budget_bytes is not None and any(step.kernel and step.scratch for step in plan.steps)
     proof = f"No order or layout needs less{' with these kernels' * spent}."
-    return [*_advice(plan), *_outcome(plan, f", {_saving(plan)}", proof)]
+    head = " for the head" * ("tflm" in plan.baselines)
+    return [*_advice(plan), *_outcome(plan, f"{head}, {_saving(plan)}", proof)]
 
 
 def packing_report(packing: Packing, name: str) -> str:
@@ -52,7 +53,8 @@ def _outcome(result: Plan | Packing, saving: str, proof: str) -> list[str]:
     if gap := result.arena_bytes - result.arena_lower_bound:
         share = _percent(gap, result.arena_bytes)
         proof = f"The lower bound is {result.arena_lower_bound:,}, a gap of {gap:,} bytes ({share})."
-    return [*lines, f"Arena: {result.arena_bytes:,} bytes ({format_size(result.arena_bytes)}){saving}. {proof}"]
+    rounded = f" ({format_size(result.arena_bytes)})" * (result.arena_bytes >= 1024)
+    return [*lines, f"Arena: {result.arena_bytes:,} bytes{rounded}{saving}. {proof}"]
 
 
 def _percent(part: int, whole: int) -> str:
@@ -153,7 +155,7 @@ def _kib(size: int, plan: Plan) -> str:
 
 
 def _peak(plan: Plan) -> list[str]:
-    number, live = plan.peak_step, plan.live_at(plan.peak_step)
+    number, live = plan.peak_step, [tensor for tensor in plan.live_at(plan.peak_step) if tensor.bytes]
     if not plan.peak_bytes:
         return []
     step = plan.steps[number] if number >= 0 else None

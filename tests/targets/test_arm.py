@@ -124,6 +124,11 @@ def test_the_choice_equals_brute_force(seed):
     assert plan.constant_bytes <= (constants or np.inf)
 
 
+def test_a_signal_that_has_faded_to_denormals_still_verifies():
+    plan = hmsched.plan(convolutions((1, 4, 10, 10), same(8, 4)), target="arm-cpu", conv="winograd4")
+    assert hmsched.verify(plan, input_data={"x": np.full((1, 4, 10, 10), 1e-43, "f")})
+
+
 def test_too_little_scratch_fails_verification():
     plan = hmsched.plan(convolutions((1, 4, 10, 10), same(8, 4)), target="arm-cpu", conv="winograd2")
     text = plan.to_json().replace(f'"bytes": {plan.steps[0].scratch.bytes}', '"bytes": 64')

@@ -21,7 +21,9 @@ def command(model: Path, as_json: bool, outputs: tuple[Path, ...], c_prefix: str
     for path in outputs:
         check_output(path, model)
     result = plan(model, **options)
-    for path in outputs:
-        save(result, path, c_prefix=c_prefix)
-    click.echo(result.to_json() if as_json else report(result) + "\n", nl=False)
+    try:
+        for path in outputs:
+            save(result, path, c_prefix=c_prefix)
+    finally:  # the figures are worth having even if a file cannot be written
+        click.echo(result.to_json() if as_json else report(result) + "\n", nl=False)
     return 0 if result.fits else 1
