@@ -60,8 +60,9 @@ class Arranger:
         }
         if self.scheduler in plain:
             packed = plain[self.scheduler]
-            peak_bound = quick_bound(packed.timeline)
-            arena_bound = peak_bound if rounded is model else quick_bound(Timeline(rounded, packed.timeline.order))
+            peak_bound = arena_bound = quick_bound(packed.timeline, clock.share(0.3))
+            if rounded is not model:
+                arena_bound = quick_bound(Timeline(rounded, packed.timeline.order), clock.share(0.3))
             candidates = [packed]
         else:
             candidates, peak_bound, arena_bound = self._search(rounded, cells, list(plain.values()), clock)

@@ -93,14 +93,14 @@ def _spend_idle_bytes(
     peak_bound, arena_bound = arrangement.peak_bound, arrangement.arena_bound
     final = packed.timeline
     if packed.layout.size > arena_bound:  # the scratch itself may be what needs the bytes
-        arena_bound = max(arena_bound, quick_bound(Timeline(final.model.rounded(alignment), final.order)))
+        arena_bound = max(arena_bound, quick_bound(Timeline(final.model.rounded(alignment), final.order), clock))
         packed = arranger.tighten(packed, clock)
     packed = replace(packed, tflite=greedy.tflite(packed.buffers, alignment))
     if allocator := greedy.ALLOCATORS[arranger.allocator]:
         own = allocator(packed.buffers, alignment)
         packed = replace(packed, layout=own) if own.size <= capacity else packed
     if final.peak > peak_bound:
-        peak_bound = min(arena_bound, max(peak_bound, quick_bound(final)))
+        peak_bound = min(arena_bound, max(peak_bound, quick_bound(final, clock)))
     return replace(arrangement, packed=packed, peak_bound=peak_bound, arena_bound=arena_bound), chosen
 
 

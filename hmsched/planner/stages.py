@@ -32,7 +32,7 @@ def reverse_post_order(graph: Graph, *, reuse: str = "inplace", io: str = "share
     clock = Clock(Options.time_limit)
     model, slack = _model(graph, Options(reuse=reuse, io=io), clock)
     timeline = Timeline(model, sched.reverse_post_order(model))
-    return _schedule(timeline, Cells(model), quick_bound(timeline) - slack, clock)
+    return _schedule(timeline, Cells(model), quick_bound(timeline, clock) - slack, clock)
 
 
 def estimate_peak(graph: Graph, order: Sequence[int], *, reuse: str = "inplace", io: str = "shared") -> int:

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Container, Iterable
+from contextlib import suppress
 
 from hmsched.clock import Clock
 from hmsched.memory import MemoryModel, Timeline
@@ -9,6 +10,7 @@ from hmsched.sched.cuts import closure, emptiest_before, least_during, own_need
 from hmsched.sched.flow import OutOfTime
 
 _WORK = 400_000  # steps visited, over all cuts
+_SMALL_GRAPH = 2000  # steps
 _PARTNERS = 4
 _NEIGHBOURHOOD = 400
 
@@ -70,8 +72,9 @@ class Bounds:
             self.value = max(self.value, self._least[self._unavoidable[-1]])
 
 
-def quick_bound(timeline: Timeline) -> int:
+def quick_bound(timeline: Timeline, clock: Clock) -> int:
     """A bound on the peak of every order that takes no search."""
-    bounds = Bounds(timeline.model, Clock())
-    bounds.try_highest(timeline, range(len(timeline.order)), 8)
+    bounds = Bounds(timeline.model, clock)
+    with suppress(OutOfTime):
+        bounds.try_highest(timeline, range(len(timeline.order)), 8 if len(timeline.order) <= _SMALL_GRAPH else 1)
     return bounds.value
