@@ -18,7 +18,7 @@ RECOMPUTE_NOTE = (
     "Some tensors are computed twice. A default ONNX Runtime session merges the copies again, which undoes the saving; "
     "open the model with hmsched.run.session_options()."
 )
-_PACKINGS = 3  # tries at a lower peak, where the tensors do not pack into the budget
+_PACKINGS = 3  # tries at a lower peak, where the tensors do not pack into the budget; then the lowest
 
 
 def recompute(
@@ -36,8 +36,8 @@ def recompute(
     search = _search(plan, extra_macs)
     best, best_bytes = None, plan.arena_bytes
     target = budget
-    for _ in range(_PACKINGS):
-        cheapest = search.cheapest(target) if target else None
+    for attempt in range(_PACKINGS + 1):
+        cheapest = search.cheapest(target) if target and attempt < _PACKINGS else None
         trace = cheapest or search.lowest()
         if len(trace.order) == len(graph.nodes) and trace.peak >= best_bytes:
             break

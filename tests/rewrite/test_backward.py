@@ -4,13 +4,14 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from support import corpus_model, model, needs_shared, run_onnx, shared_script
 
 import hmsched
 from hmsched.rewrite.macs import count_macs
 from hmsched.rewrite.training import initial_weights
 from hmsched.run import Executor
 from hmsched.viz.training import peak_shares
+
+from support import corpus_model, model, needs_shared, run_onnx, shared_script
 
 
 def with_weights(text, opset=18, **shapes):

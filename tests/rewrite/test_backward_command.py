@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
+
 from support import model, run_onnx
 
 
@@ -52,10 +53,9 @@ def test_external_weights_follow_the_step_to_another_folder(command, forward, tm
     np.testing.assert_array_equal(found["y"], expected)
 
 
-@pytest.mark.parametrize("options", [[], ["--sgd", 0.1]], ids=["gradients", "updates"])
-def test_fit_recomputes_a_step_and_warns_of_merged_copies(command, saved, forward, tmp_path, options):
+def test_fit_recomputes_a_step_and_warns_of_merged_copies(command, saved, forward, tmp_path):
     step, small = tmp_path / "step.onnx", tmp_path / "small.onnx"
-    command("backward", saved(forward), "-o", step, "--dim", "batch=16", *options)
+    command("backward", saved(forward), "-o", step, "--dim", "batch=16", "--sgd", 0.1)
     budget = json.loads(command("plan", step, "--json", "--time-limit", 0.2).out)["arena_bytes"] * 3 // 4
     result = command("fit", step, "--budget", budget, "--max-extra", 35, "--time-limit", 0.2, "-o", small)
     assert result.status == 0

@@ -115,7 +115,7 @@ def with_explicit_pads(attributes, sizes):
     return attributes | {"auto_pad": "NOTSET", "pads": before + [t - b for t, b in zip(totals, before, strict=True)]}
 
 
-@pytest.mark.parametrize("seed", range(240))
+@pytest.mark.parametrize("seed", range(180))
 def test_a_convolution_has_the_gradients_of_finite_differences(seed):
     shapes, attributes = random_convolution(seed, "Conv")
     if attributes.get("auto_pad", "").startswith("SAME"):

@@ -11,12 +11,13 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import numpy_helper
-from support import corpus_model, model, needs_shared, random_model, run_onnx
 
 import hmsched
 from hmsched.rewrite.macs import count_macs
-from hmsched.rewrite.recompute import recompute
+from hmsched.rewrite.recompute import _search, recompute
 from hmsched.run import session_options
+
+from support import corpus_model, model, needs_shared, random_model, run_onnx
 
 ROWS = 64
 UNIT = ROWS * 256 * 4  # the bytes of a wide tensor
@@ -105,6 +106,10 @@ RANDOM = {
 def test_a_random_operator_is_never_repeated(kind):
     result, plan = shrunk(long_skip(RANDOM[kind]))
     assert (result, plan.arena_bytes // UNIT) == (None, 3)
+
+
+@pytest.mark.parametrize("kind", ["RandomNormalLike", "Dropout"])
+def test_fit_leaves_one_draw_whatever_else_it_rewrites(kind):
     assert operators(hmsched.fit(long_skip(RANDOM[kind]), max_extra=500, time_limit=0.1).model)[kind] == 1
 
 
@@ -175,3 +180,10 @@ def test_mobilenet_v2_trains_at_batch_8_in_135_million_bytes():
     _, plan = shrunk(step, 135_000_000, macs * 35 // 100, allocator="best")
     assert plan.arena_bytes <= 135_000_000
     assert count_macs(plan.graph) < macs * 1.04
+
+
+@needs_shared
+def test_moves_that_undo_each_other_do_not_stop_the_search():
+    step = hmsched.backward(corpus_model("resnet50")[0], dims={"batch": 8})
+    plan = hmsched.plan(step, scheduler="file", allocator="greedy")
+    assert _search(plan, count_macs(plan.graph) * 35 // 100).cheapest(160_000_000).peak <= 160_000_000

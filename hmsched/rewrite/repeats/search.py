@@ -9,7 +9,6 @@ from hmsched.rewrite.repeats.trace import Block, Trace
 # Effort is counted and not timed, so that the same input gives the same file. A unit is one step of one trace.
 _EFFORT = 2_500_000
 _MOVE_EFFORT = 100
-_PATIENCE = 12  # moves without progress; they can undo each other for ever
 _CLOSE_ENOUGH = 0.005  # of the peak, in the search for the lowest
 
 
@@ -24,6 +23,8 @@ class Search:
 
     def cheapest(self, target: int) -> Trace | None:
         """The cheapest order that is found with a peak within `target`."""
+        if target < self._starts[0].final_bytes:
+            return None
         self._effort = _EFFORT
         found = []
         for start in self._starts:
@@ -36,7 +37,7 @@ class Search:
         self._effort = 2 * _EFFORT
         best = min(self._starts, key=lambda trace: trace.peak)
         for start in self._starts:
-            too_low = 0
+            too_low = start.final_bytes
             while best.peak - too_low > max(1, _CLOSE_ENOUGH * best.peak) and self._effort > 0:
                 target = (too_low + best.peak) // 2
                 trace = self._lowered(start, target)
@@ -57,8 +58,8 @@ class Search:
     def _lowered(self, trace: Trace, target: int, spared: Container[str] = ()) -> Trace:
         """As near to the target as greed gets, without dropping the tensors in `spared`."""
         worth: dict[str, float] = {}  # as last seen; it seldom rises, so few need another look
-        fresh, best_trace, stalled = True, trace, 0
-        while trace.peak > target and self._effort > -_EFFORT and stalled < _PATIENCE:
+        fresh = True
+        while trace.peak > target and self._effort > -_EFFORT:
             blocks = [block for block in idle_blocks(trace) if block.name not in spared]
             blocks.sort(key=lambda block: -worth.get(block.name, float("inf")))
             best: tuple[Move, str] | None = None
@@ -76,13 +77,12 @@ class Search:
                 continue
             move, name = best
             tried = self._trace([*trace.order[: move.place], *move.steps, *trace.order[move.place :]])
-            if tried.peak <= trace.peak and tried.macs <= self._most_macs and tried.order != trace.order:
-                trace, fresh, stalled = tried, False, stalled + 1
-                if _excess(trace, target) < _excess(best_trace, target):
-                    best_trace, stalled = trace, 0
+            # Only progress counts, for two moves can undo each other.
+            if tried.macs <= self._most_macs and _excess(tried, target) < _excess(trace, target):
+                trace, fresh = tried, False
             else:
                 worth[name] = 0
-        return best_trace
+        return trace
 
     def _pruned(self, trace: Trace, target: int) -> Trace:
         """Without the repeats that later ones have made needless, the dearest first."""

@@ -50,6 +50,11 @@ class Trace:
         self.peak_place = int(self.during.argmax())
         self.peak = int(self.during[self.peak_place])
 
+    @property
+    def final_bytes(self) -> int:
+        """What is live after the last step, which no repeat can lower."""
+        return sum(block.bytes for block in self.blocks if block.death == len(self.order))
+
     def copy_before(self, name: str, place: int) -> Copy:
         """The copy that a step would read if it were put in front of `place`."""
         copies = self._copies[name]
