@@ -10,18 +10,21 @@ import onnx
 
 from hmsched.errors import Error, about
 from hmsched.export.onnx_model import ordered_model
-from hmsched.graph import Graph, ModelSource
-from hmsched.graph.from_onnx.parsing import opset_versions, parse_model
+from hmsched.graph import ModelSource
+from hmsched.graph.from_onnx.parsing import parse_model
 from hmsched.planner import Options, Plan, plan_graph
 from hmsched.rewrite.macs import count_macs
 from hmsched.rewrite.recompute import RECOMPUTE_NOTE, recompute
-from hmsched.rewrite.tiling.preparation import OLDEST_OPSET, prepared, with_broadcasting
+from hmsched.rewrite.repeats.writing import with_repeats
+from hmsched.rewrite.tiling.search import BRIEF, THOROUGH, Effort
+from hmsched.rewrite.tiling.starts import starting_versions
+from hmsched.rewrite.tiling.summaries import order_with_repeats
 from hmsched.rewrite.tiling.tiler import Tiler
 from hmsched.rewrite.tiling.trials import Trial, Trials
 
-_WORK = (30_000, 8_000, 8_000)  # of a survey of cuts, round by round; each rewrites the smallest model of the last
+_LATER_ROUNDS = 2  # each rewrites the smallest model of the one before
 _NEAR_MISS = 1.2  # a better order and a longer packing may take this much off a version's arena
-_REWRITABLE_STEPS = 2500  # a model that has grown beyond this is not rewritten again
+_REWRITABLE_NODES, _REWRITABLE_GROWTH = 2500, 1200  # beyond either, another round takes long and gains little
 _SHARES = (3 / 4, 1 / 2, 1 / 3, 1 / 4, 1 / 6, 1 / 10, 1 / 20)  # of the arena: the budgets of the trade-off
 
 
@@ -75,7 +78,7 @@ def fit(model: ModelSource, budget: int | str | None = None, *, max_extra: float
         return unchanged
     trials = Trials(graph, graph.source, chosen)
     with about(graph.name):
-        starts = _starts(trials, trials.lightened(proto), graph, plan)
+        starts = starting_versions(trials, trials.lightened(proto), graph, plan)
         most_macs = before.macs + int(before.macs * max_extra / 100)
         found = _versions(trials, starts, chosen.budget, most_macs)
         if min(trial.arena_bytes for trial in found) >= plan.arena_bytes:
@@ -93,41 +96,32 @@ def fit(model: ModelSource, budget: int | str | None = None, *, max_extra: float
     return Fit(result, final, before, after, max_extra, tradeoff if chosen.budget is None else (), best.notes)
 
 
-def _starts(trials: Trials, model: onnx.ModelProto, graph: Graph, plan: Plan) -> list[Trial]:
-    """The model in its own order, which keeps what belongs together, and in the planned one if that needs less."""
-    notes = []
-    orders = [[part.position for step in plan.steps if step.node for part in step.node.parts or (step.node,)]]
-    if (opset := opset_versions(model).get("", OLDEST_OPSET)) < OLDEST_OPSET:
-        notes.append(f"The opset is raised from {opset} to {OLDEST_OPSET}.")
-        model, orders = with_broadcasting(model), []
-        graph = trials.read(model)
-    if graph.dims:
-        bound = ", ".join(f"{name}={size}" for name, size in graph.dims.items())
-        notes.append(f"The new model's shapes are fixed at {bound}; for others, fit the original again.")
-    own = trials.run(prepared(model, graph, [node.position for node in graph.nodes]), tuple(notes))
-    others = [order for order in orders if plan.peak_bytes < own.plan.peak_bytes]
-    return [own, *(trials.run(prepared(model, graph, order), own.notes) for order in others)]
-
-
 def _versions(trials: Trials, starts: Sequence[Trial], budget: int | None, most_macs: int) -> list[Trial]:
     """Tile and recompute; while the budget is not met, do both again to the smallest result."""
     found = list(starts)
-    for number, work in enumerate(_WORK):
-        least = min(trial.arena_bytes for trial in found)
-        tiler = Tiler(trials, starts, most_macs, work)
-        found += _rewrites(trials, tiler, starts[0], budget, most_macs, survey=budget is None and not number)
-        best = min(found, key=lambda trial: _rank(trial, budget))
-        met = budget is not None and best.arena_bytes <= budget
-        if met or best.arena_bytes > least * 0.98 or len(best.graph.nodes) > _REWRITABLE_STEPS:
+    least = min(trial.arena_bytes for trial in found)
+    found += _rewrites(trials, starts, budget, most_macs, THOROUGH, survey=budget is None)
+    best, first = min(found, key=_figures), starts[0]
+    if best.arena_bytes > (budget or 0):
+        order = order_with_repeats(first.graph, best.arena_bytes, budget or 0, most_macs - first.macs)
+        if order:
+            twice = trials.run(with_repeats(first.model, first.graph, order), (*first.notes, RECOMPUTE_NOTE))
+            found += _rewrites(trials, [twice], budget, most_macs, THOROUGH)
+    most_nodes = min(_REWRITABLE_NODES, len(first.graph.nodes) + _REWRITABLE_GROWTH)
+    for _ in range(_LATER_ROUNDS):
+        best = min(found, key=_figures)
+        if not (budget or 0) < best.arena_bytes <= least * 0.98 or len(best.graph.nodes) > most_nodes:
             break
-        starts = [best]
+        least = best.arena_bytes
+        found += _rewrites(trials, [best], budget, most_macs, BRIEF)
     return found
 
 
 def _rewrites(
-    trials: Trials, tiler: Tiler, start: Trial, budget: int | None, most_macs: int, survey: bool
+    trials: Trials, starts: Sequence[Trial], budget: int | None, most_macs: int, effort: Effort, survey: bool = False
 ) -> list[Trial]:
     """One round, which ends as soon as nothing cheaper could meet the budget. A `survey` adds sizes in between."""
+    start, tiler = starts[0], Tiler(trials, starts, most_macs, effort)
     tiled = None if budget is None else tiler.within(budget)
     if tiled and tiled.macs <= start.macs:
         return tiler.made
@@ -147,7 +141,9 @@ def _recomputed(trials: Trials, start: Trial, budget: int | None, extra_macs: in
     tried: list[Trial] = []
 
     def replan(model: onnx.ModelProto) -> Plan:
-        tried.append(trials.run(model, tuple(dict.fromkeys((*start.notes, RECOMPUTE_NOTE)))))
+        trial = trials.run(model, start.notes)
+        repeats = len(trial.graph.nodes) > len(start.graph.nodes) and RECOMPUTE_NOTE not in start.notes
+        tried.append(replace(trial, notes=(*start.notes, RECOMPUTE_NOTE)) if repeats else trial)
         return tried[-1].plan
 
     model = recompute(start.model, start.plan, budget, extra_macs, replan)

@@ -39,7 +39,8 @@ def _attention(node: Node, inputs: Sequence[Shape], output: Shape) -> int:
     """Each query meets each key once for its score and once for its value."""
     past = inputs[4][-2] if node.kind == "Attention" and len(inputs) > 4 and inputs[4] else 0
     keys = inputs[1][-2] if len(inputs) > 1 and len(inputs[1]) in (3, 4) else output[-2]
-    return 2 * prod(output) * (past + keys)
+    queries = prod(inputs[0]) if len(inputs[0]) == len(output) else prod(output)  # else packed with the keys
+    return (queries + prod(output)) * (past + keys)
 
 
 def _projected_attention(node: Node, inputs: Sequence[Shape], output: Shape) -> int:

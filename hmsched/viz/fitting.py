@@ -16,9 +16,9 @@ def fit_report(fit: Fit, written: Path | None = None) -> str:
     """The figures before and after, what holds the arena if that matters, and the verdict."""
     plan = fit.plan
     changed = fit.after != fit.before
-    rows = [("before", fit.before), *([("after" if fit.fits else "smallest", fit.after)] if changed else [])]
-    if fit.tradeoff:
-        rows = [("as it is" if point == fit.before else "", point) for point in fit.tradeoff]
+    rows = [("before", fit.before), ("after" if fit.fits else "smallest", fit.after)]
+    if fit.tradeoff or not changed:
+        rows = [("as it is" if point == fit.before else "", point) for point in fit.tradeoff or [fit.before]]
     notes = [f"Note: {printable(note)}" for note in (*fit.notes, *_caveats(fit))] if fit.fits else []
     obstacle = _obstacle(plan) if plan.budget_bytes is None or not fit.fits else []
     sections = [_table(fit.before, rows), obstacle, notes, _verdict(fit, changed, written)]
@@ -40,9 +40,12 @@ def _table(before: Figures, points: Sequence[tuple[str, Figures]]) -> list[str]:
 
 
 def _caveats(fit: Fit) -> list[str]:
+    caveats = []
     if fit.plan.io == "external":
-        return ["The inputs and outputs are the caller's, and come on top of the arena."]
-    return []
+        caveats.append("The inputs and outputs are the caller's, and come on top of the arena.")
+    if not fit.plan.repeatable:
+        caveats.append("The time limit cut a search short, so another run may differ; keep the model and its plan.")
+    return caveats
 
 
 def _obstacle(plan: Plan) -> list[str]:
@@ -64,6 +67,8 @@ def _obstacle(plan: Plan) -> list[str]:
     lines = [f"What holds it at {plan.arena_bytes:,} bytes: {where}", *table(rows, right=(2,), indent="  ")]
     if step and step.node and not step.fused and not can_run_in_pieces(step.node):
         lines.append(f"This {printable(step.op)} cannot run in pieces.")
+    if (gaps := plan.arena_bytes - plan.peak_bytes) * 20 > plan.arena_bytes and plan.timed_out:
+        lines.append(f"Gaps between tensors add {format_size(gaps)}; a longer --time-limit may close them.")
     if 2 * sum(tensor.bytes for tensor in live if tensor.name in roles) >= plan.peak_bytes:
         lines.append("Inputs and outputs stay whole; with --io external they lie outside the arena.")
     return lines

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
+from rewrite.fit_support import CHAIN, assert_same_results, feeds_for, filled
 
 import hmsched
 from hmsched.memory import REUSE
@@ -16,7 +17,8 @@ from hmsched.rewrite.tiling.preparation import prepared
 from hmsched.rewrite.tiling.profile import Profile
 from hmsched.rewrite.tiling.rules import SUMMED
 from hmsched.rewrite.tiling.trace import Bands, Strips
-from tests.support import model, run_onnx
+
+from support import model, run_onnx
 
 
 class Net:
@@ -177,22 +179,6 @@ def random_offer(profile, rng):
     return rng.choice(offers_of(profile, stop, band_axis, bands, strip_axis, strips))
 
 
-def feeds_for(graph):
-    values = np.random.default_rng(0)
-    tensors = (graph.tensors[name] for name in graph.inputs)
-    return {
-        t.name: (values.normal(size=t.shape) if "float" in t.dtype else values.integers(0, 4, t.shape)).astype(t.dtype)
-        for t in tensors
-    }
-
-
-def assert_same_results(found, expected, about=None):
-    assert list(found) == list(expected)
-    for name, value in expected.items():
-        assert found[name].shape == value.shape, about
-        assert np.abs(found[name] - value.astype(float)).max() <= 1e-5 * max(1, np.abs(value).max()), about
-
-
 def assert_shapes_are_inferred_right(source, about=None):
     """ONNX Runtime hands buffers on by the shapes that ONNX infers, so a wrong one can fail a run."""
     tensors = hmsched.load(source).tensors
@@ -235,19 +221,6 @@ def test_a_pool_whose_last_window_is_empty_is_restated_so_that_onnx_infers_its_t
     feeds = feeds_for(profile.graph)
     assert_shapes_are_inferred_right(profile.model)
     assert_same_results(run_onnx(profile.model, feeds), run_onnx(source, feeds))
-
-
-def filled(text, opset=18):
-    """A model whose inputs named `w...` become seeded weights, positive if they are named `wp...`."""
-    result, values = model(text, opset), np.random.default_rng(1)
-    for value in [value for value in result.graph.input if value.name.startswith("w")]:
-        shape = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
-        dtype = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-        array = values.uniform(0.02, 0.1, shape) if value.name.startswith("wp") else values.normal(size=shape)
-        array = array if dtype.kind == "f" else values.integers(0, 50, shape)
-        result.graph.initializer.append(numpy_helper.from_array(np.asarray(array, dtype), value.name))
-        result.graph.input.remove(value)
-    return result
 
 
 OPERATORS = {
@@ -311,10 +284,6 @@ def test_every_axis_of_every_operator_can_be_cut(name):
 def test_softmax_before_opset_13_is_not_cut_behind_its_axis():
     profile = profile_of(model("(float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis=1>(x) }", 11))
     assert list(profile.stages[0].rule.axes) == [0]
-
-
-CHAIN = """(float[1,4,32,32] x, float[16,4,3,3] w, float[16,1,3,3] wd, float[2,16,1,1] wo) => (float[1,2,32,32] y) {
-    a = Conv<pads=[1,1,1,1]>(x, w)  b = Relu(a)  c = Conv<group=16, pads=[1,1,1,1]>(b, wd)  y = Conv(c, wo) }"""
 
 
 @pytest.mark.parametrize(

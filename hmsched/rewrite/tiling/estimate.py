@@ -33,6 +33,7 @@ class Estimate:
         self._macs = np.zeros(turns)
         self._plain_macs = 0
         self._joining = self._owned = 0  # the largest result to be joined; all those that end up outside the arena
+        self._results: list[tuple[int, int, int]] = []  # of each: its bytes, its bands, and the most strips
         self._inputs: set[str] = set()
         self.work = 0  # stages taken in and cuts priced, which take about equally long
         self.least_bytes = 0.0  # what the cut needs however much it grows, as far as is known
@@ -95,7 +96,11 @@ class Estimate:
             opening = live + max((dying[name] for name in divided), default=0)
             for count, peak, extra, added in zip(strips.counts, peaks + live, macs, nodes, strict=True):
                 own = cut._replace(strips=count, divides_inputs=bool(divided))
-                yield Offer(int(max(peak, opening, ending)), int(extra), int(added) + count * len(divided), own)
+                pieces = [(size, bands * min(count, most)) for size, bands, most in self._results]
+                rounding = sum(_rounding(*each, self.profile.alignment) for each in pieces)
+                yield Offer(
+                    int(max(peak, opening, ending)) + rounding, int(extra), int(added) + count * len(divided), own
+                )
 
     def _peaks(self, dying: dict[str, int], divided: set[str]) -> Floats:
         """The most bytes above those live at the start, for each count of strips."""
@@ -118,6 +123,7 @@ class Estimate:
         name, whole = stage.output.name, 0 if stage.fused else stage.output.bytes
         size, readers = whole * across.widest, strips.readers[name]
         if strips.leaves(place):
+            self._results.append((whole, 1 if across.axis in (None, SUMMED) else self.bands.count, along.size))
             if self.profile.placed[name].offset is None:
                 self._owned += whole
             elif along.axis is not None or across.axis not in (None, SUMMED):
@@ -152,6 +158,12 @@ class Estimate:
             self._copy(name, wide, long, -1.0 * same)
             if along.axis is not None:
                 self._nodes += self.bands.count * 1.5 * (~same & (long.share > 0))
+
+
+def _rounding(size: int, pieces: int, alignment: int) -> int:
+    """What aligning adds to a tensor that waits in pieces to be joined. It matters only if they are tiny."""
+    each = size // pieces
+    return pieces * (-each % alignment) if pieces > 1 and each < 4 * alignment else 0
 
 
 def _gone(readers: list[Part], in_strips: bool) -> Floats:

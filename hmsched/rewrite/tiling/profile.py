@@ -36,7 +36,7 @@ class Profile:
     """The nodes of `graph` in the order of `plan`. Place `p` is the gap before stage `p`."""
 
     def __init__(self, model: onnx.ModelProto, graph: Graph, plan: Plan, sharing: Sharing) -> None:
-        self.model, self.graph = model, graph
+        self.model, self.graph, self.alignment = model, graph, plan.alignment
         self.placed = {tensor.name: tensor for tensor in plan.tensors}
         self._buffers: dict[int, list[str]] = defaultdict(list)
         for tensor in plan.tensors:
@@ -108,8 +108,11 @@ class Profile:
 
 
 def _fixed(model: onnx.ModelProto, steps: dict[int, Node]) -> set[str]:
-    """Tensors that must be made as they are: a body or a constant refers to them, or they are a later output."""
+    """Tensors that must be made as they are: a node names them that is not seen to read them, or they come second."""
     found: set[str] = set()
     for entry in entries(model.graph):
-        found.update(entry.captured, entry.outputs[1:], () if entry.position in steps else entry.inputs)
+        step = steps.get(entry.position)
+        found.update(
+            entry.outputs[1:], set(entry.captured) - set(step.reads) if step else entry.inputs + entry.captured
+        )
     return found

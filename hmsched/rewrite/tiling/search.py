@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from math import inf
+from typing import NamedTuple
 
 from hmsched.rewrite.tiling.estimate import Offer
 from hmsched.rewrite.tiling.profile import Profile
@@ -11,11 +12,22 @@ from hmsched.rewrite.tiling.survey import Survey
 MOST_NODES = 8_000  # added in all; beyond that the time goes into calling kernels, and planning gets slow
 
 
+class Effort(NamedTuple):
+    """How hard a search tries."""
+
+    work: int  # for each survey
+    depth: float  # a survey for the lowest peak looks down to this share of the lowest so far
+
+
+THOROUGH = Effort(30_000, 1 / 4)
+BRIEF = Effort(8_000, 2 / 3)  # for a model that is tiled already: it has many places, and little left to gain
+
+
 class Search:
     """Finds the cuts that keep every step within a number of bytes, by their estimates."""
 
-    def __init__(self, profile: Profile, most_macs: int, work: int, tick: Callable[[int, int], None]) -> None:
-        self.profile, self.most_macs, self._work, self._tick = profile, most_macs, work, tick
+    def __init__(self, profile: Profile, most_macs: int, effort: Effort, tick: Callable[[int, int], None]) -> None:
+        self.profile, self.most_macs, self._effort, self._tick = profile, most_macs, effort, tick
         self._offers: dict[int, list[Offer]] = defaultdict(list)  # by their stop
         self._surveyed: list[tuple[int, int, bool]] = []
         self.peak_bytes = max((stage.live_bytes for stage in profile.stages), default=0)
@@ -40,7 +52,8 @@ class Search:
         limit = self._lowest(most_macs, most_nodes)
         for banded in (False, True):
             while limit > self._floor and not any(low < limit and banded == done for low, _, done in self._surveyed):
-                self._survey(max(self._floor, limit * 2 // 3 if banded else limit // 4), limit, banded)
+                depth = max(self._effort.depth, 2 / 3 if banded else 0)
+                self._survey(max(self._floor, int(limit * depth)), limit, banded)
                 limit = self._lowest(most_macs, most_nodes)
         return self._path(limit + limit // 100, most_macs, most_nodes) or self._path(limit, most_macs, most_nodes) or []
 
@@ -53,7 +66,7 @@ class Search:
 
     def _survey(self, floor: int, ceiling: int, banded: bool) -> None:
         self._surveyed.append((floor, ceiling, banded))
-        survey = Survey(self.profile, floor, ceiling, self.most_macs, MOST_NODES, self._work)
+        survey = Survey(self.profile, floor, ceiling, self.most_macs, MOST_NODES, self._effort.work)
         for stop, offers in survey.offers(banded):
             self._tick(ceiling, self._floor)
             self._offers[stop] = _unbeaten([*self._offers[stop], *offers])

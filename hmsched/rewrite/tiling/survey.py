@@ -11,7 +11,7 @@ from hmsched.rewrite.tiling.trace import Bands, Strips
 
 _STRIPS = (2, 3, 4, 6, 8, 11, 16, 23, 32, 56, 112)
 _BANDS = (4, 2, 8, 3, 6, 16)
-_SHORTEST, _LONGEST = 40, 400  # the limit on the stages in one cut, when work is short and when it is not
+_SHORTEST, _LONGEST = 24, 400  # the limit on the stages in one cut, when work is short and when it is not
 _SHARES = 4
 _WORK_A_PLACE = 50  # with less than this for each, only the likeliest places are tried
 _NEAR = 6  # so many starts in a row are priced, and further back ever fewer

@@ -7,7 +7,7 @@ from hmsched.memory.state import Conflict
 from hmsched.rewrite.tiling.cutting import apply_cuts
 from hmsched.rewrite.tiling.estimate import Offer
 from hmsched.rewrite.tiling.profile import Profile
-from hmsched.rewrite.tiling.search import MOST_NODES, Search
+from hmsched.rewrite.tiling.search import MOST_NODES, Effort, Search
 from hmsched.rewrite.tiling.trace import Cut
 from hmsched.rewrite.tiling.trials import Trial, Trials
 
@@ -18,10 +18,10 @@ _FEW_NODES = 1_500  # so many pieces still pack without gaps, and may end up sma
 class Tiler:
     """Tiles a model that is given in one or more orders; a cut takes in steps that follow one another in one."""
 
-    def __init__(self, trials: Trials, starts: Sequence[Trial], most_macs: int, work: int) -> None:
+    def __init__(self, trials: Trials, starts: Sequence[Trial], most_macs: int, effort: Effort) -> None:
         self._trials, self._start, self._most_macs = trials, starts[0], most_macs
         profiles = (Profile(start.model, start.graph, start.plan, trials.sharing) for start in starts)
-        extra, share = most_macs - self._start.macs, work // len(starts)
+        extra, share = most_macs - self._start.macs, effort._replace(work=effort.work // len(starts))
         self._searches = [Search(profile, extra, share, trials.tick) for profile in profiles]
         self._made: dict[tuple[Search, tuple[Cut, ...]], Trial | None] = {}
 
