@@ -14,7 +14,7 @@ from hmsched.errors import Error
 from hmsched.graph.from_tflite.model import LARGEST_ARENA, Model
 from hmsched.units import round_up
 
-INSTALL = 'install it with `pip install "hmsched[tflm]"` (Linux on x86-64)'
+INSTALL = "add the extra hmsched[tflm] with `pip install tflite-micro` (Linux on x86-64)"
 
 
 @dataclass(frozen=True)

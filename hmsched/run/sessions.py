@@ -22,9 +22,7 @@ def runtime() -> Any:
     try:
         import onnxruntime
     except ImportError:
-        raise Error(
-            'running a model needs ONNX Runtime; install hmsched with its extra: pip install ".[run]"'
-        ) from None
+        raise Error("running a model needs the extra hmsched[run]; add it with `pip install onnxruntime`") from None
     return onnxruntime
 
 

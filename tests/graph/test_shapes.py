@@ -131,3 +131,12 @@ def test_what_is_stated_for_an_unknown_operator_does_not_count_at_other_input_sh
 def test_the_networkx_graph_has_each_edges_tensors_and_bytes():
     graph = load("(float[4] x) => (y) { a, b = Split <num_outputs=2> (x)  y = Add(a, b) }").to_networkx()
     assert list(graph.edges(data=True)) == [(0, 1, {"tensors": ("a", "b"), "bytes": 16})]
+
+
+@pytest.mark.parametrize("parts", [65, 3000])
+def test_a_split_may_have_more_parts_than_a_tensor_has_axes(parts):
+    names = ", ".join(f"p{index}" for index in range(parts))
+    sizes = ", ".join("2" * parts)
+    for split in (f"Split<num_outputs={parts}>(x)", "Split(x, sizes)"):
+        text = f"(float[{2 * parts}] x) => (float[2] p0) <int64[{parts}] sizes = {{{sizes}}}> {{ {names} = {split} }}"
+        assert hmsched.load(model(text)).tensors[f"p{parts - 1}"].shape == (2,)

@@ -132,7 +132,8 @@ def _split(op: Operator) -> list[Type]:
     agreed(sum(sizes), shape[axis], "parts' total and its input's dim")
     if len(sizes) != count:
         raise Error(f"it splits into {len(sizes)} parts and has {count} outputs")
-    return [Type(op.dtype(), (*shape[:axis], minimum(size, shape[axis]), *shape[axis + 1 :])) for size in sized(sizes)]
+    shapes = (sized([*shape[:axis], minimum(size, shape[axis]), *shape[axis + 1 :]]) for size in sizes)
+    return [Type(op.dtype(), tuple(own)) for own in shapes]
 
 
 def _pad(op: Operator) -> list[Type]:
