@@ -133,6 +133,18 @@ def test_cross_entropy_is_the_mean_over_the_batch_with_one_softmax(last):
         np.testing.assert_allclose(found[name], expected[name], atol=1e-6)
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_float16_model_has_the_gradients_of_its_float32_form(stride):
+    text = f"""(float[2,1,6,6] x) => (float[] y) {{ a = Conv(x, w) b = Relu(a)
+        y = MaxPool<kernel_shape=[2,2],strides=[{stride},{stride}]>(b) }}"""
+    wide, narrow = with_weights(text, w=(2, 1, 3, 3)), model(text.replace("float", "float16"))
+    filters = numpy_helper.to_array(wide.graph.initializer[0])
+    narrow.graph.initializer.append(numpy_helper.from_array(filters.astype("float16"), "w"))
+    feeds = random_inputs(hmsched.load(hmsched.backward(narrow)))
+    expected = run_onnx(hmsched.backward(wide), {name: array.astype("f") for name, array in feeds.items()})
+    np.testing.assert_allclose(run_onnx(hmsched.backward(narrow), feeds)["w_grad"], expected["w_grad"], atol=0.02)
+
+
 def test_the_squared_error_is_the_mean_over_all_elements():
     x, labels = stripes(np.random.default_rng(0), 5)["x"], np.ones((5, 3), "f")
     found = run_onnx(hmsched.backward(cnn(), loss="mse"), {"x": x, "labels": labels})

@@ -31,6 +31,12 @@ def test_the_command_says_what_is_trained_and_what_to_feed(command, saved, forwa
     assert command("verify", step, "--dim", "batch=3", "--time-limit", 0.2).status == 0
 
 
+def test_the_command_names_the_weights_that_the_exporter_merged(command, saved, forward, tmp_path):
+    forward.graph.node[2].input[1] = "same"
+    forward.graph.node.insert(0, onnx.helper.make_node("Identity", ["w0"], ["same"]))
+    assert "trained as one: 'w0'." in command("backward", saved(forward), "-o", tmp_path / "step.onnx").out
+
+
 def test_the_file_records_its_state_and_the_saved_weights_start_it(command, saved, forward, tmp_path):
     step, weights = tmp_path / "step.onnx", tmp_path / "weights.npz"
     options = ["--loss", "cross-entropy", "--sgd", 0.1, "--save-weights", weights, "--dim", "batch=2"]

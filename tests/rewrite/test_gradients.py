@@ -298,6 +298,8 @@ def test_every_row_of_the_table_is_checked():
         (9, "t = Slice<starts=[1],ends=[3],axes=[2]>(x) y = Clip<min=-1.0,max=2.0>(t)"),
         (9, "s = Constant<value = float[4] {1,1,2,2}>() y = Upsample(x, s)"),
         (11, "t = Softmax<axis=2>(x) u = Unsqueeze<axes=[1]>(t) y = ReduceSum<axes=[2]>(u)"),
+        (12, "t = MaxPool<kernel_shape=[2,2],strides=[2,2],pads=[1,1,1,1],ceil_mode=1>(x) y = Tanh(t)"),
+        (17, "t = AveragePool<kernel_shape=[2,2],strides=[2,2],pads=[1,1,1,1],ceil_mode=1>(x) y = Tanh(t)"),
         (13, "y = ReduceMean<axes=[2,3],keepdims=0>(x)"),
         (17, "y = ReduceMax<axes=[1]>(x)"),
     ],

@@ -183,7 +183,8 @@ def test_mobilenet_v2_trains_at_batch_8_in_135_million_bytes():
 
 
 @needs_shared
-def test_moves_that_undo_each_other_do_not_stop_the_search():
+def test_moves_that_undo_each_other_do_not_stop_the_search(monkeypatch):
+    monkeypatch.setattr("hmsched.rewrite.repeats.search._EFFORT", 500_000)  # less polishing
     step = hmsched.backward(corpus_model("resnet50")[0], dims={"batch": 8})
     plan = hmsched.plan(step, scheduler="file", allocator="greedy")
     assert _search(plan, count_macs(plan.graph) * 35 // 100).cheapest(160_000_000).peak <= 160_000_000

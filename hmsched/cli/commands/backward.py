@@ -92,6 +92,9 @@ def _summary(step: "onnx.ModelProto", output: Path, updates: bool, saved: Path |
     ]
     if updates:
         lines.append(f"Their first values are in {saved}." if saved else "--save-weights writes their first values.")
+    aliased = {node.input[0] for node in step.graph.node if node.op_type == "Identity"}
+    if shared := [name for name in trained if name in aliased]:
+        lines.append(f"Stored once for several layers, and so trained as one: {listing(shared, 3)}.")
     batch = next((dim for dims in fed.values() for dim in dims if isinstance(dim, str)), None)
     flags = ["--dim", f"{batch}=N"] if batch else []
     if batch:

@@ -9,17 +9,20 @@ from typing import Any
 import onnx
 
 from hmsched.errors import Error, about
-from hmsched.graph import Graph, ModelSource, Source, Tensor, load
+from hmsched.graph import Graph, ModelSource, Node, Source, Tensor, load
 from hmsched.graph.from_onnx import read_graph
 from hmsched.graph.from_onnx.facts import dtype_code
 from hmsched.graph.from_onnx.inputs import stored_dims
 from hmsched.graph.from_onnx.parsing import opset_versions, parse_model
 from hmsched.graph.from_onnx.structure import Entry, sorted_entries
 from hmsched.graph.loading import Shapes
+from hmsched.graph.window import windows
 
 Shape = tuple[int | None, ...]  # None: the dim changes with the batch
 
-_OPSET, _IR_VERSION = 16, 8  # the first in which a scatter can add, which overlapping pools need
+_OPSET = 16  # the first in which a scatter can add, which overlapping pools need
+_TRUE_POOLS_OPSET = 22
+_IR_VERSIONS = {_OPSET: 8, _TRUE_POOLS_OPSET: 10}
 _OTHER_BATCH = 24
 _SMALL = 64  # elements of a constant whose value the opset converter may need
 
@@ -119,8 +122,9 @@ def _prepared(
     graph: Graph, source: Source, dims: Mapping[str, int], input_shapes: Shapes, max_shapes: Shapes
 ) -> Forward:
     model = parse_model(source)
-    if opset_versions(model).get("", _OPSET) < _OPSET:
-        _raise_opset(model)
+    opset = _TRUE_POOLS_OPSET if any(_is_miscounted(graph, node) for node in graph.nodes) else _OPSET
+    if opset_versions(model).get("", opset) < opset:
+        _raise_opset(model, opset)
         source = replace(source, data=model.SerializeToString())
         graph = read_graph(source, dims, input_shapes, max_shapes)
     elif "" not in opset_versions(model):
@@ -143,7 +147,16 @@ def _ranks(graph: Graph) -> dict[str, int]:
     return {name: len(tensor.shape) for name, tensor in (*graph.tensors.items(), *graph.constants.items())}
 
 
-def _raise_opset(model: onnx.ModelProto) -> None:
+def _is_miscounted(graph: Graph, node: Node) -> bool:
+    """Older opsets count a last window that starts in the padding, so runtimes refuse its gradient's true size."""
+    if node.kind not in ("AveragePool", "LpPool", "MaxPool") or not node.attributes.get("ceil_mode"):
+        return False
+    sizes, counts = graph.tensor(node.inputs[0]).shape[2:], graph.tensor(node.outputs[0]).shape[2:]
+    axes = zip(windows(node.attributes, sizes, node.attributes["kernel_shape"]), sizes, counts, strict=True)
+    return any(size + w.before + w.after - w.reach > (count - 1) * w.stride for w, size, count in axes)
+
+
+def _raise_opset(model: onnx.ModelProto, opset: int) -> None:
     """The converter sees the weights as inputs: it would copy them, and it cannot do without absent ones."""
     from onnx import version_converter
 
@@ -158,12 +171,12 @@ def _raise_opset(model: onnx.ModelProto) -> None:
     bare = onnx.helper.make_graph([entry.proto for entry in sorted_entries(graph)], "forward", inputs, outputs, small)
     opsets = [onnx.helper.make_opsetid(*pair) for pair in opset_versions(model).items()]
     try:
-        light = onnx.helper.make_model(bare, opset_imports=opsets, ir_version=_IR_VERSION)
-        converted = version_converter.convert_version(light, _OPSET)
+        light = onnx.helper.make_model(bare, opset_imports=opsets, ir_version=_IR_VERSIONS[opset])
+        converted = version_converter.convert_version(light, opset)
     except Exception as error:  # onnx raises several unrelated types here
         raise Error(
-            f"its gradients need opset {_OPSET}, and onnx cannot convert it from {old}: {str(error)[:300]}\n"
-            f"Export the model for opset {_OPSET} or later."
+            f"its gradients need opset {opset}, and onnx cannot convert it from {old}: {str(error)[:300]}\n"
+            f"Export the model for opset {opset} or later."
         ) from None
     del graph.node[:], model.opset_import[:]
     graph.node.extend(converted.graph.node)
@@ -172,4 +185,4 @@ def _raise_opset(model: onnx.ModelProto) -> None:
     if model.ir_version < 4:  # which lists every weight as an input, and later that means that it may be fed
         del graph.input[:]
         graph.input.extend(bare.input[: len(data)])
-    model.ir_version = max(model.ir_version, _IR_VERSION)
+    model.ir_version = max(model.ir_version, _IR_VERSIONS[opset])

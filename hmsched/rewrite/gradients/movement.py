@@ -6,7 +6,7 @@ import numpy as np
 
 from hmsched.errors import Error
 from hmsched.rewrite.gradients.site import Gradient, Site
-from hmsched.rewrite.gradients.sums import contract
+from hmsched.rewrite.gradients.sums import contract, scatter
 from hmsched.rewrite.gradients.tape import Term
 
 _START = -(2**63)  # the end of a slice that runs backwards through the first element
@@ -100,8 +100,7 @@ def _gather(site: Site) -> Term:
     values = site.dy.reshape((*shape[:axis], count, *shape[axis + 1 :]))
     places = picks.cast("int32").reshape((None, *[1] * (len(shape) - axis - 1)))
     places = places.op("Expand", values.op("Shape", dtype="int64"))
-    zeros = site.tape.full(site.x.sizes(), 0, values.dtype)
-    return zeros.op("ScatterElements", places, values, axis=axis, reduction="add")
+    return scatter(values, places, site.x.sizes(), axis)
 
 
 def _resize(site: Site) -> Term:

@@ -10,6 +10,7 @@ from onnx import helper
 from hmsched.graph.window import windows
 from hmsched.rewrite.gradients.convolution import Geometry, spread
 from hmsched.rewrite.gradients.site import Gradient, Site
+from hmsched.rewrite.gradients.sums import scatter
 from hmsched.rewrite.gradients.tape import Term
 
 
@@ -55,24 +56,24 @@ def _max_pool(site: Site) -> Term:
     with tape.early(indices):
         places = indices.op("Mod", plane).cast("uint8" if plane <= 2**8 else "uint16" if plane <= 2**16 else "int32")
     flat = (None, prod(site.fixed(site.y.shape[2:])))
-    return _scattered(site, places.cast("int32").reshape(flat), site.dy.reshape(flat), plane)
+    overlap = any(window.stride < window.reach for window in _geometry(site).windows)
+    return _scattered(site, places.cast("int32").reshape(flat), site.dy.reshape(flat), plane, collide=overlap)
 
 
 def _global_max_pool(site: Site) -> Term:
     plane = prod(site.fixed(site.x.shape[2:]))
     with site.tape.early(site.x):
         places = site.x.reshape((None, plane)).op("ArgMax", axis=1, dtype="int64")
-    return _scattered(site, places, site.dy.reshape((None, 1)), plane)
+    return _scattered(site, places, site.dy.reshape((None, 1)), plane, collide=False)
 
 
-def _scattered(site: Site, places: Term, values: Term, plane: int) -> Term:
+def _scattered(site: Site, places: Term, values: Term, plane: int, collide: bool) -> Term:
     tape, x = site.tape, site.x
     if None in x.shape:
         sizes = x.sizes().slice(0, 0, 2).op("ReduceProd").op("Concat", [plane], axis=0)
     else:
         sizes = tape.constant(np.array([prod(site.fixed(x.shape[:2])), plane], np.int64))
-    zeros = tape.full(sizes, 0, values.dtype)
-    return zeros.op("ScatterElements", places, values, axis=1, reduction="add").reshape_like(site.x)
+    return scatter(values, places, sizes, 1, collide).reshape_like(site.x)
 
 
 def _lp_pool(site: Site) -> Term:

@@ -1,4 +1,4 @@
-"""Sums that undo broadcasting, without a product of the full size in between."""
+"""Sums that undo broadcasting and picking, without a product of the full size in between."""
 
 from collections.abc import Sequence
 from string import ascii_letters
@@ -28,6 +28,13 @@ def summed_product(gradient: Term, factor: Term, full: Shape, target: Term) -> T
     return contract(
         (gradient, labels(full, full)), (factor, labels(factor.shape, full)), (target, labels(target.shape, full))
     )
+
+
+def scatter(values: Term, places: Term, sizes: Term, axis: int, collide: bool = True) -> Term:
+    """Zeros of `sizes`, plus the values at their places. ONNX Runtime cannot add them in 16 bits."""
+    dtype = "float32" if collide and values.dtype.endswith("16") else values.dtype
+    zeros, reduction = values.tape.full(sizes, 0, dtype), "add" if collide else None
+    return zeros.op("ScatterElements", places, values.cast(dtype), axis=axis, reduction=reduction).cast(values.dtype)
 
 
 def labels(shape: Shape, full: Shape) -> list[object]:
