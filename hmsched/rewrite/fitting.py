@@ -23,6 +23,7 @@ from hmsched.rewrite.tiling.tiler import Tiler
 from hmsched.rewrite.tiling.trials import Trial, Trials
 
 _LATER_ROUNDS = 2  # each rewrites the smallest model of the one before
+_ANY_EXTRA = 1e6  # percent; a higher cap changes nothing, and might overflow
 _NEAR_MISS = 1.2  # a better order and a longer packing may take this much off a version's arena
 _REWRITABLE_NODES, _REWRITABLE_GROWTH = 2500, 1200  # beyond either, another round takes long and gains little
 _SHARES = (3 / 4, 1 / 2, 1 / 3, 1 / 4, 1 / 6, 1 / 10, 1 / 20)  # of the arena: the budgets of the trade-off
@@ -79,7 +80,7 @@ def fit(model: ModelSource, budget: int | str | None = None, *, max_extra: float
     trials = Trials(graph, graph.source, chosen)
     with about(graph.name):
         starts = starting_versions(trials, trials.lightened(proto), graph, plan)
-        most_macs = before.macs + int(before.macs * max_extra / 100)
+        most_macs = before.macs + int(before.macs * min(max_extra, _ANY_EXTRA) / 100)
         found = _versions(trials, starts, chosen.budget, most_macs)
         if min(trial.arena_bytes for trial in found) >= plan.arena_bytes:
             return unchanged
@@ -92,7 +93,10 @@ def fit(model: ModelSource, budget: int | str | None = None, *, max_extra: float
         return unchanged
     final = replace(final, repeatable=final.repeatable and not trials.timed_out)
     after = _figures(best)._replace(arena_bytes=final.arena_bytes)
-    tradeoff = _unbeaten([before, *(_figures(trial) for trial in found if trial is not best), after])
+    between = (
+        trial for trial in found if trial is not best and final.arena_bytes < trial.arena_bytes < plan.arena_bytes
+    )
+    tradeoff = _unbeaten([before, *map(_figures, between), after])
     return Fit(result, final, before, after, max_extra, tradeoff if chosen.budget is None else (), best.notes)
 
 

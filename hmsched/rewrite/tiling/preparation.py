@@ -92,13 +92,14 @@ def _without_empty_windows(editor: Editor, graph: Graph, step: Node, node: onnx.
     if all(room // window.stride + 1 == count for room, window, count in zip(rooms, own, counts, strict=True)):
         restate(node, {"ceil_mode": None})
         return
-    unread = {}  # another axis needs the rounding, so these must end just where their last window does
+    # Another axis needs the rounding, so these must end just where their last window does.
+    kept: dict[int, Span] = {}
     for axis in miscounted:
         read = Span(0, int(own[axis].footprint(sizes[axis]).end(np.array(counts[axis]))))
         own[axis] = own[axis].narrowed(Span(0, counts[axis]), read)
-        unread |= {axis + 2: read} if read.length < sizes[axis] else {}
-    if unread:
-        node.input[0] = editor.add_slice(node.input[0], unread, editor.fresh(source.name))
+        kept |= {axis + 2: read} if read.length < sizes[axis] else {}
+    if kept:
+        node.input[0] = editor.add_slice(node.input[0], kept, editor.fresh(source.name))
     restate(node, explicit_padding(own))
 
 

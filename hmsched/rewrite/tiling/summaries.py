@@ -59,7 +59,8 @@ def _is_summary(graph: Graph, node: Node) -> bool:
 
 def _from_less(graph: Graph, name: str, before: int) -> _Repeat | None:
     """Go back from a tensor until what it is made from is clearly smaller, and worth keeping in its place."""
-    size, sources, nodes = graph.tensors[name].bytes, {name}, []
+    size, sources = graph.tensors[name].bytes, {name}
+    nodes: list[int] = []
     for _ in range(_LONGEST):
         makers = [graph.makers[source] for source in sources if source in graph.makers]
         source_bytes = sum(graph.tensors[source].bytes for source in sources)

@@ -32,9 +32,9 @@ class Survey:
         """Where a cut may begin or end: on the way out from a high step, wherever less is live than so far."""
         stages, between = self.profile.stages, self.profile.between
         found = set()
-        for places, behind in ((range(1, len(stages) + 1), -1), (range(len(stages) - 1, -1, -1), 0)):
+        for way, behind in ((range(1, len(stages) + 1), -1), (range(len(stages) - 1, -1, -1), 0)):
             least = 0
-            for place in places:
+            for place in way:
                 if stages[place + behind].live_bytes > self.floor:
                     least = self.ceiling + 1
                 elif stages[place + behind].rule is None:
