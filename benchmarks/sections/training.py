@@ -92,12 +92,12 @@ def _by_budget(model: Model) -> Iterator[list[object]]:
     feeds = seeded_inputs(plan.graph)
     expected: list[Any] = open_session(step, None).run(None, feeds)
     yield ["none", plan.arena_bytes, "", "", len(plan.steps), "", ""]
-    for budget in _BUDGETS.get(model.name) or [int(plan.arena_bytes * share) for share in _SHARES]:
-        if budget < plan.arena_bytes:
-            start = time.process_time()
-            fit = hmsched.fit(step, budget, max_extra=_MAX_EXTRA, time_limit=_TIME_LIMIT)
-            seconds, after = time.process_time() - start, fit.after
-            pairs = zip(expected, open_session(fit.model, None).run(None, feeds), strict=True)
-            error = max(np.abs(new - old).max() / (np.abs(old).max() or 1) for old, new in pairs)
-            changes = f"{1 - after.arena_bytes / plan.arena_bytes:.1%}", f"{after.macs / fit.before.macs - 1:.1%}"
-            yield [budget, after.arena_bytes, *changes, after.nodes, f"{error:.0e}" if error else 0, f"{seconds:.0f}"]
+    budgets = [budget for budget in _BUDGETS.get(model.name, ()) if budget < plan.arena_bytes]
+    for budget in budgets or [int(plan.arena_bytes * share) for share in _SHARES]:
+        start = time.process_time()
+        fit = hmsched.fit(step, budget, max_extra=_MAX_EXTRA, time_limit=_TIME_LIMIT)
+        seconds, after = time.process_time() - start, fit.after
+        pairs = zip(expected, open_session(fit.model, None).run(None, feeds), strict=True)
+        error = max(np.abs(new - old).max() / (np.abs(old).max() or 1) for old, new in pairs)
+        changes = f"{1 - after.arena_bytes / plan.arena_bytes:.1%}", f"{after.macs / fit.before.macs - 1:.1%}"
+        yield [budget, after.arena_bytes, *changes, after.nodes, f"{error:.0e}" if error else 0, f"{seconds:.0f}"]
