@@ -12,14 +12,19 @@ import onnx
 from hmsched.errors import Error
 from hmsched.files import check_destination, replacing, write_file
 from hmsched.graph import Source
+from hmsched.graph.from_onnx.facts import dtype_code
 from hmsched.graph.from_onnx.parsing import all_graphs, all_nodes, parse_model, subgraphs
 from hmsched.graph.from_onnx.stored import external_path
 from hmsched.graph.from_onnx.structure import ANY_OUTER_NAME, Entry, sorted_entries
 from hmsched.planner import Plan, Step
+from hmsched.targets.onnx_runtime import ONNX_RUNTIME
 
 
 def write_onnx(plan: Plan, path: Path) -> None:
-    write_model(ordered_model(plan), path, onnx_source(plan).path)
+    model = ordered_model(plan)
+    if plan.target == ONNX_RUNTIME.name:
+        _state_shapes(model.graph, plan)
+    write_model(model, path, onnx_source(plan).path)
 
 
 def onnx_source(plan: Plan) -> Source:
@@ -62,6 +67,25 @@ def stored_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
         yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
     for tensor in sparse:
         yield from (tensor.values, tensor.indices)
+
+
+def _state_shapes(graph: onnx.GraphProto, plan: Plan) -> None:
+    """ONNX Runtime works in place only where the file shows that two shapes are equal."""
+    assert plan.graph is not None
+    types = {
+        name: onnx.helper.make_tensor_type_proto(dtype_code(tensor.dtype), None if tensor.bounded else tensor.shape)
+        for name, tensor in plan.graph.tensors.items()
+        if not tensor.sequence
+    }
+    for value in (*graph.input, *graph.output):
+        if value.name in types and value.type.HasField("tensor_type") and not plan.graph.tensors[value.name].bounded:
+            value.type.CopyFrom(types[value.name])
+    optional = {
+        name for node in graph.node if node.op_type.startswith("Optional") for name in (*node.input, *node.output)
+    }
+    stated = {*plan.inputs, *plan.outputs, *optional}
+    del graph.value_info[:]
+    graph.value_info.extend(onnx.helper.make_value_info(name, own) for name, own in types.items() if name not in stated)
 
 
 def _bring(weights: Path, location: str, model: Path) -> str:

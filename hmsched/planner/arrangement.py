@@ -124,6 +124,13 @@ class Arranger:
             packed, layout=best.tightened(packed.buffers, self.alignment, packed.layout, goals, effort, clock)
         )
 
+    def fitted(self, buffers: Sequence[Buffer], capacity: int, clock: Clock) -> Layout | None:
+        """The allocator's layout, if it is within `capacity`."""
+        if allocator := greedy.ALLOCATORS[self.allocator]:
+            layout = allocator(buffers, self.alignment)
+            return layout if layout.size <= capacity else None
+        return best.fitted(buffers, self.alignment, capacity, clock)
+
     def _alternatives(self, candidates: list[Packed], clock: Clock) -> Iterator[Packed]:
         """Other orders, and other choices of the input to overwrite, for when the first does not pack to its peak."""
         yield from candidates[1:]

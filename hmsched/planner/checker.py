@@ -91,11 +91,15 @@ class _Play:
             done.add(id(node))
 
     def _tensor_faults(self) -> Iterator[str]:
-        joined = {name for n in self.graph.nodes if n.kind in self.sharing.views for name in (*n.reads, *n.outputs)}
+        views = [(n.inputs[0], n.outputs[0]) for n in self.graph.nodes if n.kind in self.sharing.views and not n.parts]
+        joined = set(self.outside)
+        for pair in (*reversed(views), *views):  # back from the outputs to what they view, then on to all its views
+            if not joined.isdisjoint(pair):
+                joined.update(pair)
         for name, tensor in self.graph.tensors.items():
             placed = self.placed.get(name)
             if placed is None or placed.offset is None:
-                if name not in self.outside and not (placed and self.outside and name in joined):
+                if name not in (joined if placed else self.graph.captured):
                     yield f"{name!r} has no offset"
             elif placed.offset % self.alignment or not self._inside(self.span(name)):
                 yield f"{name!r} is misaligned or outside the arena"
@@ -103,6 +107,11 @@ class _Play:
                 yield f"{name!r} is planned at another size than it has"
 
     def _run(self, number: int, step: Step, node: Node) -> Iterator[str]:
+        if (
+            sum(part.kind != "Pad" and Trait.POINTWISE not in TRAITS.get(part.kind, Trait.NONE) for part in node.parts)
+            > 1
+        ):
+            yield f"step {number}, {step.name!r}, fuses more than one operator that is not pointwise"
         writes = [(name, self.span(name)) for name in node.outputs]
         scratch = (step.scratch.offset, step.scratch.offset + step.scratch.bytes) if step.scratch else (0, 0)
         if step.scratch:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from math import inf
 
-from hmsched.arena import best, greedy
+from hmsched.arena import greedy
 from hmsched.clock import Clock
 from hmsched.errors import Error
 from hmsched.graph import Graph
@@ -81,24 +81,19 @@ def _spend_idle_bytes(
     model = base.timeline.model
     capacity = max(base.layout.size, (budget or 0) // alignment * alignment)
     choices = _all_choices(model.graph)
-    chooser = Chooser(base, choices, capacity, alignment, constant_allowance, clock)
+    chooser = Chooser(base, choices, capacity, arranger, constant_allowance, clock)
     chosen, packed = chooser.run()
     if arranger.scheduler == "hierarchical" and (order := _roomier_order(base.timeline, chosen, chooser)):
         other = arranger.pack(Timeline(model, order))
-        if layout := best.fitted(other.buffers, alignment, capacity, clock):
-            rival = Chooser(
-                replace(other, layout=layout), choices, capacity, alignment, constant_allowance, clock
-            ).run()
+        if layout := arranger.fitted(other.buffers, capacity, clock):
+            rival = replace(chooser, base=replace(other, layout=layout)).run()
             chosen, packed = min((chosen, packed), rival, key=lambda result: _work(result[0]))
     peak_bound, arena_bound = arrangement.peak_bound, arrangement.arena_bound
     final = packed.timeline
     if packed.layout.size > arena_bound:  # the scratch itself may be what needs the bytes
         arena_bound = max(arena_bound, quick_bound(Timeline(final.model.rounded(alignment), final.order), clock))
-        packed = arranger.tighten(packed, clock)
+        packed = arranger.tighten(packed, clock) if arranger.allocator == "best" else packed
     packed = replace(packed, tflite=greedy.tflite(packed.buffers, alignment))
-    if allocator := greedy.ALLOCATORS[arranger.allocator]:
-        own = allocator(packed.buffers, alignment)
-        packed = replace(packed, layout=own) if own.size <= capacity else packed
     if final.peak > peak_bound:
         peak_bound = min(arena_bound, max(peak_bound, quick_bound(final, clock)))
     return replace(arrangement, packed=packed, peak_bound=peak_bound, arena_bound=arena_bound), chosen
@@ -110,13 +105,14 @@ def _work(chosen: Mapping[int, Choice]) -> int:
 
 def _roomier_order(timeline: Timeline, chosen: Mapping[int, Choice], chooser: Chooser) -> list[int] | None:
     """An order that leaves room for the fastest kernels that any order could hold, if some are not yet chosen."""
-    rounded, clock, wanted = timeline.model.rounded(chooser.alignment), chooser.clock, dict(chosen)
+    alignment, clock, wanted = chooser.arranger.alignment, chooser.clock, dict(chosen)
+    rounded = timeline.model.rounded(alignment)
     held_back = [step for step, own in chooser.choices.items() if min(c.work for c in own) < chosen[step].work]
     for step in held_back[: _CUT_WORK // max(1, len(timeline.order))]:
         room = chooser.capacity - least_during(rounded, step, Clock())
         wanted[step] = min((c for c in chooser.choices[step] if c.scratch_bytes <= room), key=lambda c: c.work)
     if _work(wanted) >= _work(chosen) or clock.expired():
         return None
-    model = with_scratch(timeline.model, wanted).rounded(chooser.alignment)
+    model = with_scratch(timeline.model, wanted).rounded(alignment)
     found, _ = hierarchical(model, Cells(model), [Timeline(model, timeline.order)], clock.share(0.5), chooser.capacity)
     return None if found.order == timeline.order else found.order

@@ -1,22 +1,31 @@
 """Fusing only where it does not raise the arena."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from hmsched.clock import Clock
 from hmsched.graph import Graph
+from hmsched.memory.state import Conflict
 from hmsched.planner.assembly import Assembly
-from hmsched.targets.fusion import Group, find_groups, fused, whole_groups
+from hmsched.targets.fusion import Group, Pattern, find_groups, fused, whole_groups
 
 _RETRIES = 6
 
 
-def assemble_fused(graph: Graph, assemble: Callable[[Graph, Clock], Assembly], clock: Clock) -> Assembly:
+def assemble_fused(
+    graph: Graph, patterns: Sequence[Pattern], assemble: Callable[[Graph, Clock], Assembly], clock: Clock
+) -> Assembly:
     """A fused step needs all its inputs at once, which can cost more than it saves; such steps go apart again."""
-    groups = find_groups(graph)
-    if not groups:
+    found = find_groups(graph, patterns)
+    inner = [group for group in found if graph.output_set.isdisjoint(graph.nodes[group.members[-1]].outputs)]
+    # A fused step that makes a state may still be reading the old one; apart, its last operator can wait.
+    for groups in filter(None, (found, whole_groups(graph, inner))):
+        with suppress(Conflict):
+            best = attempt = assemble(fused(graph, groups), clock.share(0.4))
+            break
+    else:
         return assemble(graph, clock)
-    best = attempt = assemble(fused(graph, groups), clock.share(0.4))
     plain = assemble(graph, clock.share(0.6))
     for _ in range(_RETRIES):
         if best.arena_bytes <= plain.arena_bytes or clock.expired():

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 
-from hmsched.arena import best
 from hmsched.arena.buffers import Buffer, Layout, layout_of
 from hmsched.clock import Clock
 from hmsched.memory import MemoryModel, Timeline
-from hmsched.planner.arrangement import Packed
+from hmsched.planner.arrangement import Arranger, Packed
 from hmsched.targets.arm.algorithms import Choice
 from hmsched.units import round_up
 
@@ -31,13 +30,13 @@ class Chooser:
     base: Packed
     choices: Mapping[int, list[Choice]]
     capacity: int
-    alignment: int
+    arranger: Arranger
     allowance: float
     clock: Clock
 
     def run(self) -> tuple[dict[int, Choice], Packed]:
         timeline = self.base.timeline
-        live = Timeline(timeline.model.rounded(self.alignment), timeline.order).during
+        live = Timeline(timeline.model.rounded(self.arranger.alignment), timeline.order).during
         self._place = place = {step: number for number, step in enumerate(timeline.order)}
         fitting = {
             step: [c for c in own if c.work <= own[0].work and live[place[step]] + c.scratch_bytes <= self.capacity]
@@ -103,6 +102,8 @@ class Chooser:
         """A layout with room for one more choice: in a hole of this one if possible."""
         if not choice.scratch_bytes:
             return layout
+        if self.arranger.allocator != "best":  # the offsets must be that allocator's own
+            return self._repacked([*picks, choice])
         *placed, new = buffers = self._buffers([*picks, choice])
         taken = [
             (o, o + b.size)
@@ -112,8 +113,8 @@ class Chooser:
         start = 0
         for low, high in [*sorted(taken), (self.capacity, self.capacity)]:
             if start + new.size <= low:
-                return layout_of(buffers, [*layout.offsets, start], self.alignment)
-            start = max(start, round_up(high, self.alignment))
+                return layout_of(buffers, [*layout.offsets, start], self.arranger.alignment)
+            start = max(start, round_up(high, self.arranger.alignment))
         return self._repacked([*picks, choice])
 
     def _repacked(self, picks: Sequence[Choice]) -> Layout | None:
@@ -122,7 +123,7 @@ class Chooser:
         self._packings -= 1
         if self._packings < 0 or self.clock.expired():
             return None
-        return best.fitted(self._buffers(picks), self.alignment, self.capacity, self.clock)
+        return self.arranger.fitted(self._buffers(picks), self.capacity, self.clock)
 
 
 def _frontiers(options: Sequence[Sequence[Choice]], allowance: float) -> list[list[tuple[float, int]]]:

@@ -10,9 +10,11 @@ from hmsched.clock import Progress
 from hmsched.errors import Error, choose
 from hmsched.graph import Graph, ModelSource, load
 from hmsched.memory import IO_MODES, REUSE
+from hmsched.planner.result import Plan
 from hmsched.targets import DEFAULT_TARGETS, TARGETS, Target
 from hmsched.targets.arm import ALGORITHM_NAMES, ARM_CPU
-from hmsched.units import parse_size, whole
+from hmsched.targets.fusion import FUSION_NOTE
+from hmsched.units import parse_shape, parse_size, whole
 
 SCHEDULERS = ("hierarchical", "rpo", "file")
 _FLAG_NAMES = {"dim": "dims", "input_shape": "input_shapes", "max_shape": "max_shapes", "alignment": "align"}
@@ -80,13 +82,20 @@ class Options:
             raise Error(f"the target {target.name} does not run .{form} models; choose one of {others}")
         if target.rounds_sizes and (self.align or 0) % target.alignment:
             raise Error(f"{target.name} aligns to {target.alignment} bytes itself; give --align a multiple of that")
-        if self.fuse and not target.can_fuse:
+        if self.fuse and not target.fusions:
             raise Error(f"{target.name} runs the file's operators as they are; leave --fuse out")
         return target
 
-    def refuse_choices(self, reason: str) -> None:
-        """Where no plan is to be made, an option that would shape one must not be ignored in silence."""
-        harmless = ("dims", "input_shapes", "max_shapes", "time_limit", "budget", "progress")
-        for field in fields(self):
-            if field.name not in harmless and (getattr(self, field.name) or None) != (field.default or None):
-                raise Error(f"{reason}, so --{field.name.replace('_', '-')} cannot change it; leave that out")
+    def refuse_changes_to(self, plan: Plan) -> None:
+        """A finished plan knows its own options. Those that repeat them are welcome, and others a mistake."""
+        shapes = {tensor.name: tensor.shape for tensor in plan.tensors}
+        wrong = [name for name, value in (self.dims or {}).items() if plan.dims.get(name) != value]
+        wrong += [name for name, own in (self.input_shapes or {}).items() if shapes.get(name) != parse_shape(own)]
+        wrong += [name for name in self.max_shapes or {} if name not in plan.max_shapes]
+        if wrong:
+            raise Error(f"the plan was made for another size of {wrong[0]!r}; plan the model again")
+        made_with = {name: getattr(plan, name) for name in ("scheduler", "allocator", "reuse", "io", "state", "target")}
+        made_with |= {"align": plan.alignment, "fuse": FUSION_NOTE in plan.notes, "conv": None, "max_constants": None}
+        for name, value in made_with.items():
+            if (getattr(self, name) or None) not in (value, getattr(Options, name) or None):
+                raise Error(f"the plan is already made, so --{name.replace('_', '-')} cannot change it; leave that out")

@@ -31,7 +31,7 @@ def plan_graph(graph: Graph, options: Options) -> Plan:
         target, clock = options.target_for(graph), Clock(options.time_limit, options.progress)
         assembler, state = Assembler.of(options, target), {**graph.state, **(options.state or {})}
         assemble = partial(assembler.assemble, io=options.io, state=state)
-        assembly = assemble_fused(graph, assemble, clock) if options.fuse else assemble(graph, clock)
+        assembly = assemble_fused(graph, target.fusions, assemble, clock) if options.fuse else assemble(graph, clock)
         record = partial(_record, options=options, target=target, state=state, clock=clock)
         if target is ARM_CPU:
             from hmsched.planner.convolutions import with_fast_convolutions

@@ -25,6 +25,11 @@ def load_plan(plan: Plan | str | os.PathLike[str], model: ModelSource | None = N
             raise Error(f"the plan {plan} cannot be read: {getattr(error, 'strerror', error)}") from None
         with about(Path(plan).name):
             plan = Plan.from_json(text)
+    if plan.alignment < 1 or plan.arena_bytes < 0 or "file" not in plan.baselines:
+        raise Error(f"the plan's alignment, arena or baselines are damaged; {_AGAIN}")
+    for body in (plan, *(body for _, body in plan.all_bodies())):
+        for tensor in (t for t in body.tensors if not -1 <= t.first <= t.last <= len(body.steps) > t.first):
+            raise Error(f"the plan gives {tensor.name!r} an impossible lifetime; {_AGAIN}")
     if model is None:
         return plan
     source = model.source if isinstance(model, Graph) else read_source(model)
@@ -37,8 +42,6 @@ def load_plan(plan: Plan | str | os.PathLike[str], model: ModelSource | None = N
         (IO_MODES, plan.io, "io"),
     ):
         choose(dict.fromkeys(table), name, what)
-    if plan.alignment < 1 or plan.arena_bytes < 0:
-        raise Error(f"the plan's alignment or arena is impossible; {_AGAIN}")
     if not isinstance(model, Graph):
         shapes = {tensor.name: tensor.shape for tensor in plan.tensors if tensor.first < 0}
         model = load(model, dims=plan.dims, input_shapes=shapes, max_shapes=plan.max_shapes)
@@ -60,12 +63,12 @@ def _joined(graph: Graph, steps: Sequence[Step], tensors: Sequence[PlacedTensor]
         raise Error(f"the plan names {error}, which is no step or tensor of the model; {_AGAIN}") from None
     nodes, joined = list(graph.nodes), []
     for index, step in zip(indices, steps, strict=True):
-        pairs = zip(nodes[index].bodies, step.bodies, strict=False)
+        if [own.name for own in nodes[index].bodies] != [body.name for body in step.bodies]:
+            raise Error(f"the plan's bodies of {step.name!r} are not the model's; {_AGAIN}")
+        pairs = zip(nodes[index].bodies, step.bodies, strict=True)
         inner = [(body, *_joined(own, body.steps, body.tensors)) for own, body in pairs]
         if inner:
-            nodes[index] = replace(
-                nodes[index], bodies=(*(own for _, own, _ in inner), *nodes[index].bodies[len(inner) :])
-            )
+            nodes[index] = replace(nodes[index], bodies=tuple(own for _, own, _ in inner))
         bodies = tuple(replace(body, steps=own_steps) for body, _, own_steps in inner)
         joined.append(replace(step, bodies=bodies, node=nodes[index]))
     return replace(graph, nodes=tuple(nodes)), tuple(joined)

@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import onnx
 
 from hmsched.errors import Error
 from hmsched.graph import Node
 from hmsched.graph.traits import Trait, having
 from hmsched.planner import Plan, Step
 from hmsched.run.executor import checked_inputs, main_frame
+from hmsched.run.frame import Frame
 from hmsched.run.poison import POISON, Poisoner, run_poisoned
-from hmsched.run.reference import reference_values, runnable_model
+from hmsched.run.reference import reference_values, runnable_model, unshared
 from hmsched.run.samples import seeded_inputs
 from hmsched.run.sessions import Value, to_bytes
 from hmsched.run.verdict import Verification
@@ -54,16 +56,32 @@ def verify_onnx(plan: Plan, given: Mapping[str, Any], random_weights: bool) -> V
             if not poisoner.culprit(number) and not step.kernel:
                 raise
             return failure(number, where, f"cannot run ({error})")
-        for name in step.outputs:
-            random = step.node is not None and _is_random(step.node)
-            if not random and (difference := _difference(frame.slots[name].read(), expected[name], exact)):
-                return failure(number, where, f"is the first that differs: {name!r} {difference}")
-            if random or not exact:  # so that each step is judged on the reference's inputs
-                frame.slots[name].write(expected[name])
+        random = step.node is not None and _is_random(step.node)
+        fault = "" if random else _first_difference(frame, step, expected, exact)
+        if fault and step.bodies and not exact:  # rounding adds up inside a body, where nothing sets it right
+            fault = _first_difference(frame, step, _run_apart(plan, model, number, expected), True)
+        if fault:
+            return failure(number, where, f"is the first that differs: {fault}")
+        for name in step.outputs if random or not exact else ():
+            frame.slots[name].write(expected[name])  # so that each step is judged on the reference's inputs
     for name in (name for name in (*plan.outputs, *kept) if name in expected):
         if difference := _difference(frame.slots[name].read(), expected[name], True):
             return failure(len(plan.steps), "at the end", f"{name!r} {difference}")
     return Verification(plan, _summary(plan, inexact, expected))
+
+
+def _first_difference(frame: Frame, step: Step, expected: Mapping[str, Value], exact: bool) -> str:
+    differences = ((name, _difference(frame.slots[name].read(), expected[name], exact)) for name in step.outputs)
+    return next((f"{name!r} {difference}" for name, difference in differences if difference), "")
+
+
+def _run_apart(plan: Plan, model: onnx.ModelProto, number: int, given: Mapping[str, Value]) -> dict[str, Value]:
+    """One step's outputs from the same kernels, but with bytes of its own for every tensor."""
+    frame, step = main_frame(unshared(plan), model, 1, Frame.run), plan.steps[number]
+    for name in step.inputs:
+        frame.slots[name].write(given[name])
+    frame.run_step(number)
+    return {name: frame.slots[name].read() for name in step.outputs}
 
 
 def _summary(plan: Plan, inexact: int, expected: Mapping[str, Value]) -> str:

@@ -10,7 +10,7 @@ from hmsched.errors import Error
 from hmsched.graph import Graph, Node
 from hmsched.graph.from_onnx.facts import Array
 from hmsched.run.sessions import Value, numpy_type
-from hmsched.run.slots import Slot, copied
+from hmsched.run.slots import Slot
 
 
 class Runnable(Protocol):
@@ -40,8 +40,7 @@ def _loop(node: Node, outer: Runnable, bodies: Sequence[Runnable], outputs: Sequ
             break
         result, *results = bodies[0].call([np.array(trip), np.array(True), *state])
         going = np.array(result)
-        # The step's outputs carry the state over, since the next trip may put anything where it lies now.
-        state = _store(outputs, results[: len(state)])
+        state = results[: len(state)]
         for stack, row in zip(stacks, results[len(state) :], strict=False):
             stack.append(np.asarray(row))
     _store(outputs, state)
@@ -62,7 +61,7 @@ def _scan(node: Node, outer: Runnable, bodies: Sequence[Runnable], outputs: Sequ
     trips = len(rows[0])
     for trip in range(trips):
         results = bodies[0].call([*state, *(np.asarray(own[trip]) for own in rows)])
-        state = _store(outputs, results[: len(state)])
+        state = results[: len(state)]
         for slot, row, axis, backward in zip(stacked, results[len(state) :], axes, backwards, strict=False):
             if slot:
                 shape = list(np.asarray(row).shape)
@@ -82,11 +81,10 @@ def _sequence_map(node: Node, outer: Runnable, bodies: Sequence[Runnable], outpu
     _store(outputs, [[results[place] for results in each] for place in range(len(outputs))])
 
 
-def _store(outputs: Sequence[Slot | None], values: Sequence[Value]) -> list[Value]:
+def _store(outputs: Sequence[Slot | None], values: Sequence[Value]) -> None:
     for slot, value in zip(outputs, values, strict=False):
         if slot:
             slot.write(value)
-    return [slot.read() if slot else copied(value) for slot, value in zip(outputs, values, strict=False)]
 
 
 class _Stack:

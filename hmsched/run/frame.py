@@ -20,7 +20,7 @@ from hmsched.run.control import FLOWS
 from hmsched.run.convolutions import convolution_kernel
 from hmsched.run.kernels import Kernel, session_kernel
 from hmsched.run.sessions import Value, refusing
-from hmsched.run.slots import Slot, aligned_bytes
+from hmsched.run.slots import Slot, aligned_bytes, copied
 
 _VIEWS = having(Trait.RESHAPE | Trait.IDENTITY)
 
@@ -73,7 +73,9 @@ class Frame:
             slot = self.slots[name]
             slot.write(value.reshape(slot.tensor.shape) if isinstance(value, np.ndarray) and slot.is_plain else value)
         self.machine.run_body(self)
-        return [self.value(output.name) for output in self._proto.output]
+        # An input that is handed straight back would be lost as the next trip's inputs are written.
+        names = (output.name for output in self._proto.output)
+        return [copied(self.value(name)) if name in self.graph.inputs else self.value(name) for name in names]
 
     def run(self) -> None:
         for number in range(len(self.kernels)):

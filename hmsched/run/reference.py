@@ -1,7 +1,9 @@
-"""ONNX Runtime's run of the original model, which a plan's run is held against."""
+"""What a plan's run is held against: above all, ONNX Runtime's run of the original model."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from math import prod
+from typing import TypeVar
 
 import numpy as np
 import onnx
@@ -10,10 +12,12 @@ from hmsched.errors import Error
 from hmsched.export.onnx_model import onnx_source, stored_tensors
 from hmsched.graph.from_onnx.parsing import all_graphs, parse_model
 from hmsched.graph.from_onnx.stored import read_array
-from hmsched.planner import Plan
+from hmsched.planner import Body, Plan
 from hmsched.run.sessions import Value, call, open_session, refusing
 from hmsched.run.weights import absent_weights, with_random_weights
+from hmsched.units import round_up
 
+_Steps = TypeVar("_Steps", Plan, Body)
 _SMALL_CONSTANT = 64  # elements
 
 
@@ -55,6 +59,30 @@ def reference_values(
         session = open_session(whole, path and path.parent)
     with refusing("the original model on " + ("these inputs" if own_data else "seeded inputs (try --input-data)")):
         return dict(zip(names, call(session, feeds), strict=True))
+
+
+def unshared(plan: Plan) -> Plan:
+    """The plan with nothing in the same bytes as anything else."""
+    top = 0
+
+    def fresh(size: int) -> int:
+        nonlocal top
+        top += round_up(size, plan.alignment)
+        return top - round_up(size, plan.alignment)
+
+    def spread(body: _Steps) -> _Steps:
+        tensors = (own if own.offset is None else replace(own, offset=fresh(own.bytes)) for own in body.tensors)
+        steps = (
+            replace(
+                step,
+                scratch=step.scratch and replace(step.scratch, offset=fresh(step.scratch.bytes)),
+                bodies=tuple(map(spread, step.bodies)),
+            )
+            for step in body.steps
+        )
+        return replace(body, tensors=tuple(tensors), steps=tuple(steps))
+
+    return replace(spread(plan), arena_bytes=top)
 
 
 def _round_after(graph: onnx.GraphProto, halves: set[str]) -> None:

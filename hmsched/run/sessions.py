@@ -58,6 +58,7 @@ def open_session(model: onnx.ModelProto, folder: Path | None, threads: int = 1, 
     if fuses:  # take int8 as uint8, which every CPU fuses, and keep x86 from saturating its 16-bit sums
         options.add_session_config_entry("session.qdqisint8allowed", "0")
         options.add_session_config_entry("session.x64quantprecision", "1")
+        options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")  # float inputs stay float
     if folder:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
     for graph in all_graphs(model.graph):

@@ -12,7 +12,6 @@ from hmsched.planner.stored import load_plan
 from hmsched.run.samples import InputData, read_input_data
 from hmsched.run.verdict import Verification
 from hmsched.targets import TARGETS
-from hmsched.units import parse_shape
 
 
 def verify(
@@ -29,9 +28,8 @@ def verify(
     """
     given, chosen = read_input_data(input_data), Options.of(options)
     if isinstance(model, Plan) or plan is not None:
-        chosen.refuse_choices("the plan is already made")
         subject = model if isinstance(model, Plan) else load_plan(plan or "", model)
-        _check_shapes(subject, chosen)
+        chosen.refuse_changes_to(subject)
         subject = subject if chosen.budget is None else replace(subject, budget_bytes=chosen.budget)
     else:
         subject = plan_graph(chosen.load(model), chosen)
@@ -41,8 +39,8 @@ def verify(
     with about(subject.model):
         try:
             result = _run(subject, given, random_weights)
-        except Error:
-            if not fault:
+        except Exception:
+            if not fault:  # an unsound plan may break the run in any way
                 raise
             result = None
     if fault and (result is None or result.passed):  # these inputs happened to hide it, or it cannot even start
@@ -59,12 +57,3 @@ def _run(plan: Plan, given: dict[str, Any], random_weights: bool) -> Verificatio
     from hmsched.run.comparison import verify_onnx
 
     return verify_onnx(plan, given, random_weights)
-
-
-def _check_shapes(plan: Plan, options: Options) -> None:
-    """A stored plan knows its own shapes; flags that repeat them are welcome, and others a mistake."""
-    shapes = {tensor.name: tensor.shape for tensor in plan.tensors}
-    wrong = [name for name, value in (options.dims or {}).items() if plan.dims.get(name) != value]
-    wrong += [name for name, shape in (options.input_shapes or {}).items() if shapes.get(name) != parse_shape(shape)]
-    if wrong:
-        raise Error(f"the plan was made for another size of {wrong[0]!r}; plan the model again")

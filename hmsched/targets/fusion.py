@@ -34,8 +34,9 @@ class Pattern(NamedTuple):
     last: str = ""  # the pattern counts only if it ends in this, and all the head's inputs come through `before`
 
 
+INTEGER_KERNEL = Pattern(_INTEGER_KERNELS, "DequantizeLinear", frozenset({"Relu", "Clip"}), last="QuantizeLinear")
 PATTERNS = (
-    Pattern(_INTEGER_KERNELS, "DequantizeLinear", frozenset({"Relu", "Clip"}), last="QuantizeLinear"),
+    INTEGER_KERNEL,
     Pattern(frozenset({"Conv"}), "Pad", _POST_OPS),
     Pattern(frozenset({"ConvTranspose", "Gemm", "MatMul"}), after=_POST_OPS),
     Pattern(_POINTWISE, after=_POINTWISE),
@@ -55,11 +56,11 @@ class Group(NamedTuple):
         return cls(members, next(main, members[0]))
 
 
-def find_groups(graph: Graph) -> list[Group]:
+def find_groups(graph: Graph, patterns: Sequence[Pattern]) -> list[Group]:
     """The longest matches of each pattern in turn."""
     matcher = _Matcher(graph)
     groups: list[Group] = []
-    for pattern in PATTERNS:
+    for pattern in patterns:
         found = list(matcher.matches(pattern))
         groups += whole_groups(graph, found)
         matcher.taken = {index for group in groups for index in group.members}

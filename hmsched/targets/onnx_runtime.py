@@ -9,6 +9,7 @@ from hmsched.memory import Sharing
 from hmsched.targets.target import Target
 
 _ACTIVATIONS = "Relu LeakyRelu Sigmoid Tanh HardSigmoid Elu Selu Softplus Softsign Clip Softmax LogSoftmax Cast"
+_EXPANDED = ("HardSwish", "Mish")  # it runs these as a gate and a product, with a tensor between them
 _OVERWRITTEN_INPUT = FrozenDict(dict.fromkeys(_ACTIVATIONS.split(), 0) | {"com.microsoft.nchwc.Conv": 3})
 
 
@@ -39,8 +40,10 @@ class _RuntimeSharing(Sharing):
 ONNX_RUNTIME = Target(
     "onnxruntime",
     sharing=_RuntimeSharing(having(Trait.RESHAPE | Trait.IDENTITY), frozenset(_OVERWRITTEN_INPUT)),
+    scratch_bytes=lambda graph, node: graph.tensors[node.outputs[0]].bytes if node.kind in _EXPANDED else 0,
     notes=(
         "ONNX Runtime follows the written order under hmsched.run.session_options(), and allocates each tensor itself: "
-        "expect the peak under --io external, plus the inputs, the outputs and its kernels' temporaries.",
+        "expect the peak under --io external, plus the inputs, the outputs, the computed constants, any results that "
+        "nothing reads, and its kernels' temporaries.",
     ),
 )

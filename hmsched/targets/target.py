@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from hmsched.graph import Graph, Node
 from hmsched.memory import REUSE, Sharing
+from hmsched.targets.fusion import PATTERNS, Pattern
 
 
 class Kernel(NamedTuple):
@@ -26,7 +27,7 @@ class Target:
     scratch_bytes: Callable[[Graph, Node], int] = lambda graph, node: 0
     formats: tuple[str, ...] = ("onnx",)  # of the model files that it runs
     rounds_sizes: bool = False  # the runtime rounds every size up itself, so the raw peak is of no interest
-    can_fuse: bool = False
+    fusions: tuple[Pattern, ...] = ()
     notes: tuple[str, ...] = ()
 
     def kernel(self, graph: Graph, node: Node, algorithm: str | None = None) -> Kernel:
@@ -43,4 +44,4 @@ class Target:
         )
 
 
-GENERIC = Target("generic", can_fuse=True)
+GENERIC = Target("generic", fusions=PATTERNS)

@@ -9,6 +9,7 @@ from hmsched.graph import Graph, Node
 from hmsched.graph.from_tflite.operators import DOMAIN
 from hmsched.memory import REUSE, Sharing
 from hmsched.targets.cmsis import cmsis_requests
+from hmsched.targets.fusion import INTEGER_KERNEL
 from hmsched.targets.target import Target
 from hmsched.targets.tflm_reference import reference_requests
 from hmsched.units import round_up
@@ -68,7 +69,9 @@ def _target(name: str) -> Target:
         scratch_bytes=lambda graph, node: sum(scratch_requests(name, graph, node)),
         formats=("tflite",) if name == REFERENCE else ("tflite", "onnx"),
         rounds_sizes=True,
-        can_fuse=name != REFERENCE,  # an ONNX model spells one int8 kernel as several operators
+        fusions=()
+        if name == REFERENCE
+        else (INTEGER_KERNEL,),  # an ONNX model spells one int8 kernel as several operators
         notes=() if name == REFERENCE else (_UNMEASURED,),
     )
 

@@ -96,7 +96,7 @@ def _remedies(plan: Plan) -> list[str]:
     if plan.graph and plan.graph.source and plan.graph.source.format == "onnx":
         budget = "SIZE" if plan.fits else plan.budget_bytes
         remedies.append(f"`hmsched fit --budget {budget}`, which computes it in pieces")
-        can_fuse = TARGETS[plan.target].can_fuse and FUSION_NOTE not in plan.notes
+        can_fuse = TARGETS[plan.target].fusions and FUSION_NOTE not in plan.notes
         remedies += ["--fuse, if your runtime fuses kernels"] if can_fuse else []
     return [*remedies, *(["quantising"] if is_float else []), "a smaller input"]
 

@@ -1,6 +1,8 @@
 """`hmsched verify` passes sound plans, and says what is wrong with others."""
 
 import json
+import random
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -22,6 +24,12 @@ KINDS = {
     "scan": """(float[3] h, float[5,3] x) => (float[3] last, float[5,3] all) {
         last, all = Scan(h, x) <num_scan_inputs=1, scan_output_directions=[1],
             body = b (float[3] s, float[3] row) => (float[3] n, float[3] out) { n = Add(s, row) out = Tanh(n) }> }""",
+    "shrinking state": """(float[8] x) => (float[5] y) <int64 n = {3}, int64[1] one = {1}, int64[1] end = {99}> {
+        y = Loop(n, , x) <body = b (int64 i, bool go, float[m] old) => (bool more, float[k] new) {
+            more = Identity(go)  new = Slice(old, one, end) }> }""",
+    "swapped states": """(float[4] a, float[4] b) => (float[4] y, float[4] z) <int64 n = {3}> {
+        y, z = Loop(n, , a, b) <body = b (int64 i, bool go, float[4] p, float[4] q) => (bool more, float[4] r, float[4] p) {
+            more = Identity(go)  r = Neg(q) }> }""",
     "sequence": """(float[4,3] x) => (float[1,3] y) <int64 i = {2}> {
         parts = SplitToSequence(x)  y = SequenceAt(parts, i) }""",
     "token ids": "(int64[50] ids) => (float[50] y) <float[3] table = {1, 2, 3}> { y = Gather(table, ids) }",
@@ -41,6 +49,48 @@ def test_float16_passes_although_onnx_runtime_computes_it_in_float32():
     text = """(float[64] x) => (float16[64] y) <float big = {2000}> {
         h = Cast<to=10>(x)  k = Cast<to=10>(big)  a = Add(h, k)  b = Sub(a, k)  y = Erf(b) }"""
     assert hmsched.verify(model(text))
+
+
+def test_rounding_that_grows_inside_a_loop_is_no_failure():
+    text = """(float16[64] x) => (float16[64] y) <int64 n = {8}, float three = {3}> {
+        k = Cast<to=10>(three)
+        y = Loop(n, , x) <body = b (int64 i, bool go, float16[64] old) => (bool more, float16[64] new) {
+            more = Identity(go)  a = Mul(old, k)  b = Sin(a)  new = Add(b, x) }> }"""
+    assert hmsched.verify(model(text))
+
+
+def test_only_a_view_of_an_input_or_output_may_lie_outside_the_arena():
+    text = "(float[8,8] x) => (float[1,1] y) { a = Transpose(x) f = Flatten(a) y = ReduceMax(f) }"
+    plan = hmsched.plan(model(text), io="external")
+    assert "'a' has no offset" in hmsched.verify(moved(moved(plan, "a", None), "f", None)).summary
+
+
+def test_a_stored_plan_cannot_fuse_two_dense_layers():
+    proto = model("(float[4,4] x) => (float[4,4] y) { a = MatMul(x, x) y = MatMul(a, a) }")
+    plan = hmsched.plan(proto, io="external")
+    ends = tuple(replace(t, first=min(t.first, 0), last=min(t.last, 1)) for t in plan.tensors if t.name != "a")
+    forged = replace(plan, steps=(replace(plan.steps[1], fused=("a",)),), tensors=ends)
+    assert "not pointwise" in hmsched.verify(proto, plan=forged).summary
+
+
+def test_a_stored_plan_damaged_anywhere_is_refused_or_judged_but_never_a_bug(command, saved, tmp_path):
+    path, rng, statuses = saved(model(KINDS["nested control flow"])), random.Random(0), set()
+    text = hmsched.plan(path).to_json()
+    for _ in range(150):
+        holder = data = json.loads(text)
+        while True:
+            key = rng.choice(["steps", "tensors", "baselines"] if holder is data else _keys(holder))
+            if not _keys(holder[key]) or rng.random() < 0.15:
+                break
+            holder = holder[key]
+        holder[key] = rng.choice([None, type(holder[key])(), "other", 99])
+        (tmp_path / "plan.json").write_text(json.dumps(data))
+        statuses.add(command("verify", path, "--plan", tmp_path / "plan.json").status)
+    assert statuses == {0, 1, 2}
+
+
+def _keys(value):
+    return list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -72,7 +122,8 @@ def test_a_fault_that_the_inputs_hide_still_fails():
 def test_a_stored_plan_is_verified_and_an_edited_one_fails(command, saved, tmp_path):
     path, stored = saved(model(GRAPH)), tmp_path / "plan.json"
     command(path, "-o", stored)
-    assert command("verify", path, "--plan", stored).status == 0
+    assert command("verify", path, "--plan", stored, "--target", "generic").status == 0
+    assert "--io cannot change it" in command("verify", path, "--plan", stored, "--io", "kept").err
     data = json.loads(stored.read_text())
     data["tensors"][1]["offset"] = data["tensors"][0]["offset"]
     stored.write_text(json.dumps(data))

@@ -12,7 +12,9 @@ import hmsched
 from hmsched.targets.arm.algorithms import ALGORITHMS, choices_of
 from hmsched.targets.arm.convolution import convolution_of
 
-from support import corpus_model, independent_faults, needs_shared, run_onnx
+from support import ROOT, corpus_model, independent_faults, needs_shared, run_onnx
+
+DARTS = ROOT / "models" / "darts.onnx"
 
 
 def convolutions(shape, *layers):
@@ -122,6 +124,14 @@ def test_the_choice_equals_brute_force(seed):
     assert plan.estimated_work == min(works)
     assert plan.arena_bytes <= (budget or generic.arena_bytes)
     assert plan.constant_bytes <= (constants or np.inf)
+
+
+@pytest.mark.parametrize("allocator", ["tflite", "greedy", "hmcos"])
+def test_a_chosen_allocator_makes_the_offsets_of_the_scratch_too(allocator):
+    generic, plan = (hmsched.plan(DARTS, target=own, allocator=allocator) for own in ("generic", "arm-cpu"))
+    assert plan.estimated_work < plan.direct_work
+    assert plan.arena_lower_bound < plan.arena_bytes <= generic.arena_bytes
+    assert allocator != "tflite" or plan.arena_bytes == plan.tflite_arena_bytes
 
 
 def test_a_signal_that_has_faded_to_denormals_still_verifies():

@@ -15,6 +15,7 @@ CONSTANTS = {
     "half": np.float32(0.5),
     "pads": np.array([0, 0, 1, 1, 0, 0, 1, 1]),
     "qw": np.random.default_rng(2).integers(-9, 9, (4, 4, 3, 3), np.int8),
+    "qm": np.random.default_rng(3).integers(-99, 99, (8, 8), np.int8),
     "zero": np.uint8(128),
     "scale": np.float32(0.05),
 }
@@ -24,6 +25,7 @@ PATTERNS = {
     f"a = {CONV}(x, w) s = Sigmoid(a) y = Mul(a, s)": ["Conv"],
     f"a = {CONV}(x, w) y = HardSwish(a)": ["Conv"],
     "a = MatMul(x, m) b = Div(a, half) c = Erf(b) d = Add(c, half) e = Mul(a, d) y = Mul(e, half)": ["MatMul"],
+    "f = DequantizeLinear(qm, scale) a = MatMul(x, f) y = Relu(a)": ["MatMul"],
     "a = Pad(x, pads) b = Conv(a, w) y = Tanh(b)": ["Conv"],
     'a = Pad<mode="reflect">(x, pads) y = Conv(a, w)': ["Pad", "Conv"],
     "a = Exp(x) b = Neg(a) y = Mul(b, a)": ["Exp"],
@@ -53,6 +55,19 @@ def test_a_pattern_is_one_step_whose_inner_tensors_take_no_arena(body):
     assert "assume a runtime with fused kernels" in hmsched.report(plan)
     assert hmsched.verify(plan)
     assert hmsched.verify(network(body), fuse=True)
+
+
+def test_a_step_that_would_make_a_state_while_reading_it_stays_apart():
+    text = """(float[4,4] x, float[4,4] h) => (float[4,4] new) {
+        a = MatMul(x, x)  b = Relu(a)  c = MatMul(h, b)  new = Tanh(c) }"""
+    plan = hmsched.plan(model(text), fuse=True, state={"new": "h"})
+    assert [(step.op, step.fused) for step in plan.steps] == [("MatMul", ("a",)), ("MatMul", ()), ("Tanh", ())]
+    assert hmsched.verify(plan)
+
+
+def test_cmsis_fuses_only_integer_kernels():
+    plan = hmsched.plan(network("a = MatMul(x, m) y = Tanh(a)"), fuse=True, target="tflm-cmsis-dsp")
+    assert len(plan.steps) == 2
 
 
 @pytest.mark.parametrize("batch", range(4))

@@ -1,6 +1,7 @@
 """Arm CPUs, where a convolution can trade scratch for speed."""
 
 from hmsched.graph import Graph, Node
+from hmsched.targets.fusion import PATTERNS
 from hmsched.targets.target import Kernel, Target
 
 ALGORITHM_NAMES = ("direct", "im2col", "spatial-pack", "winograd2", "winograd4")
@@ -15,4 +16,4 @@ class _ArmCpu(Target):
         return choices.get(algorithm) or choices.get("direct") or Kernel()
 
 
-ARM_CPU = _ArmCpu("arm-cpu", can_fuse=True)
+ARM_CPU = _ArmCpu("arm-cpu", fusions=PATTERNS)
