@@ -16,8 +16,9 @@ from benchmarks.suite import Model, Suite, table
 from hmsched.graph.from_onnx.facts import Array
 from hmsched.graph.from_onnx.parsing import all_graphs
 from hmsched.rewrite.fitting import Fit
+from hmsched.rewrite.tiling.operators import quantises
 from hmsched.run.samples import seeded_inputs
-from hmsched.run.sessions import runtime
+from hmsched.run.sessions import open_session, runtime
 from hmsched.run.weights import with_random_weights
 
 _BUDGETS = {"mobilenet_v2": 1_200_000, "resnet50": 4_000_000, "whisper_tiny_encoder": 16_000_000}
@@ -39,12 +40,14 @@ def run(suite: Suite) -> str:
         "Arenas are in bytes, and *extra* is the added multiplications. *ms* is the median processor time of "
         f"three runs in onnxruntime {version('onnxruntime')}, in a default session with one thread, and with seeded "
         "weights where a model has none. *Error* is the largest difference of an output from the original's, as a "
-        "share of that output's range. *Fit s* is the processor time of `hmsched.fit`.",
+        "share of that output's range; a model that quantises is compared without graph optimisation, which changes "
+        "its rounding. *Fit s* is the processor time of `hmsched.fit`.",
         "## Within a budget",
         "`hmsched fit MODEL --budget BYTES`, and `--io external` for the focus stack.",
         table(["model", "budget", *_COLUMNS], within),
         "## The smallest arena",
-        f"`hmsched fit MODEL --budget 0 --time-limit {_TIME_LIMIT}`, which allows 25% more multiplications.",
+        f"`hmsched fit MODEL --budget 0 --time-limit {_TIME_LIMIT}`, which allows 25% more multiplications. "
+        "The focus stack has `--io external` here too.",
         table(["model", *_COLUMNS], smallest),
         left_out and f"Left out, for needing more than dims to be planned: {left_out}.",
     ]
@@ -66,9 +69,11 @@ def _measured(model: Model, budget: int, **options: Any) -> list[object]:
 def _runs(model: Model, fit: Fit) -> list[str]:
     """The milliseconds before and after, and the error."""
     original = with_random_weights(onnx.load(model.path, load_external_data=False), model.path.parent)
-    feeds = seeded_inputs(hmsched.load(model.path, dims=model.dims))
-    sessions = [_session(each, model.path.parent) for each in (original, _with_weights_of(original, fit.model))]
-    pairs = zip(*(session.run(None, feeds) for session in sessions), strict=True)
+    graph, versions = hmsched.load(model.path, dims=model.dims), (original, _with_weights_of(original, fit.model))
+    feeds, folder = seeded_inputs(graph), model.path.parent
+    sessions = [_session(each, folder) for each in versions]
+    compared = [open_session(each, folder) for each in versions] if quantises(graph) else sessions
+    pairs = zip(*(session.run(None, feeds) for session in compared), strict=True)
     error = np.max([_error(old.astype(float), new) for old, new in pairs if old.size])
     return [*(f"{_milliseconds(session, feeds):,.1f}" for session in sessions), f"{error:.0e}" if error else "0"]
 
