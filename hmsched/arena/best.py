@@ -1,15 +1,15 @@
 """The `best` allocator: the quick ones first, and exact search where they miss the bound."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from hmsched.arena import greedy
 from hmsched.arena.buffers import Buffer, Layout, layout_of, most_live
 from hmsched.arena.repair import repaired
+from hmsched.arena.search import searched
 from hmsched.arena.solver import HEURISTICS, Solver
 from hmsched.clock import Clock
 
-QUICK_EFFORT = (20_000,)  # nodes of the search for each attempt, round by round
-FULL_EFFORT = tuple(20_000 * 4**round for round in range(7))
+QUICK_EFFORT, MORE_EFFORT, FULL_EFFORT = range(1), range(1, 3), range(7)  # rounds of the search
 _MOST_BUFFERS = 2000  # the solver's set-up is quadratic, and cannot be interrupted
 _MOST_STACKED = 10_000  # so is stacking, though far quicker
 _LARGEST_ARENA = 2**44  # its areas must stay within 64 bits
@@ -25,9 +25,9 @@ def quick(buffers: Sequence[Buffer], alignment: int, bound: int, known: Layout |
 
 
 def tightened(
-    buffers: Sequence[Buffer], alignment: int, layout: Layout, goals: Sequence[int], effort: Iterable[int], clock: Clock
+    buffers: Sequence[Buffer], alignment: int, layout: Layout, goals: Sequence[int], effort: range, clock: Clock
 ) -> Layout:
-    """`layout` or a smaller one. The `goals` are tried first, and the least of them is a bound that ends the search."""
+    """`layout` or a smaller one. The `goals` are aimed at, and the least of them is a bound that ends the search."""
     bound = min(goals)
     if layout.size <= bound or layout.size > _LARGEST_ARENA or clock.expired():
         return layout
@@ -37,18 +37,7 @@ def tightened(
             return layout
     if len(buffers) > _MOST_BUFFERS:
         return repaired(buffers, alignment, layout, bound, clock)
-    solver = Solver(buffers, alignment)
-    for nodes in effort:
-        # Aiming low prunes most, so it often succeeds where a looser aim is stuck.
-        for share in (None, 8, 2, 1):
-            aims = sorted(goals) if share is None else [bound + (layout.size - alignment - bound) // share]
-            for aim, heuristic in ((aim, heuristic) for aim in aims for heuristic in HEURISTICS):
-                clock.report("arena", layout.size, bound)
-                if aim < layout.size and (offsets := solver.fit(aim, heuristic, nodes, clock)):
-                    layout = layout_of(buffers, offsets, alignment)
-                if layout.size <= bound or clock.expired():
-                    return layout
-    return layout
+    return searched(buffers, alignment, layout, goals, effort, clock)
 
 
 def fitted(buffers: Sequence[Buffer], alignment: int, capacity: int, clock: Clock) -> Layout | None:

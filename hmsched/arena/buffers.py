@@ -45,6 +45,17 @@ def most_live(buffers: Sequence[Buffer], alignment: int = 1) -> int:
     return max(accumulate(changes[step] for step in sorted(changes)), default=0)
 
 
+def loads(buffers: Sequence[Buffer]) -> list[int]:
+    """For each buffer, the most that is live at one of its steps."""
+    spans = compressed([own._replace(idle=None) for own in buffers])
+    changes = [0] * (len(buffers) + 1)
+    for own, ((first, last),) in zip(buffers, spans, strict=True):
+        changes[first] += own.size
+        changes[last + 1] -= own.size
+    live = list(accumulate(changes))
+    return [max(live[first : last + 1]) for ((first, last),) in spans]
+
+
 def compressed(buffers: Sequence[Buffer]) -> list[tuple[tuple[int, int], ...]]:
     """Each buffer's spans on the shortest time axis with the same overlaps: it moves on at a birth after a death."""
     spans = [buffer.spans for buffer in buffers]

@@ -66,10 +66,10 @@ class Solver:
         self._count, self._alignment = len(buffers), alignment
         self._partition = _core().Partition.from_allocations(_allocations(buffers, alignment, [None] * len(buffers)))
 
-    def fit(self, capacity: int, heuristic: str, nodes: int, clock: Clock) -> list[int] | None:
-        """Offsets that stay within `capacity`, if they are found within so many nodes of the search."""
+    def fit(self, capacity: int, heuristic: str, nodes: int, clock: Clock) -> list[int]:
+        """Offsets within `capacity`, or none after so many nodes. With no heuristic, buffers are tried as listed."""
         if clock.expired():
-            return None
+            return []
         above = capacity // self._alignment + 1
         problem = self._partition.reorder(heuristic).with_bound(above)
         rules = dict.fromkeys(("canonical", "dominance", "floor_inference", "monotonic_floor", "decompose"), True)
@@ -78,7 +78,7 @@ class Solver:
             lambda: _core().try_solve_many([problem], above, nodes, timeout=timeout, num_threads=1, **rules), clock
         )
         if solution is None:
-            return None
+            return []
         offsets = [0] * self._count
         for allocation in solution.allocations:
             offsets[allocation.id] = allocation.offset * self._alignment

@@ -61,6 +61,12 @@ def _choice(flag: str, names: Any, text: str) -> Callable[[Command], Command]:
     return click.option(flag, type=click.Choice(list(names)), default=next(iter(names)), help=text, show_default=True)
 
 
+def files_option(text: str, required: bool = False) -> Callable[[Command], Command]:
+    """`-o`, as the tuple `outputs`."""
+    looks: dict[str, Any] = {"metavar": "FILE", "help": f"{text} Repeatable."}
+    return click.option("-o", "--output", "outputs", type=PATH, multiple=True, required=required, **looks)
+
+
 def _all(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
@@ -125,15 +131,7 @@ planning_options = _all(
 )
 
 output_options = _all(
-    click.option(
-        "-o",
-        "--output",
-        "outputs",
-        type=PATH,
-        metavar="FILE",
-        multiple=True,
-        help=f"Write a file, by its suffix: {' '.join(SUFFIXES)}. Repeatable.",
-    ),
+    files_option(f"Write a file, by its suffix: {' '.join(SUFFIXES)}."),
     click.option(
         "--c-prefix",
         default=DEFAULT_PREFIX,

@@ -80,9 +80,7 @@ def _state_shapes(graph: onnx.GraphProto, plan: Plan) -> None:
     for value in (*graph.input, *graph.output):
         if value.name in types and value.type.HasField("tensor_type") and not plan.graph.tensors[value.name].bounded:
             value.type.CopyFrom(types[value.name])
-    optional = {
-        name for node in graph.node if node.op_type.startswith("Optional") for name in (*node.input, *node.output)
-    }
+    optional = (name for node in graph.node if "Optional" in node.op_type for name in (*node.input, *node.output))
     stated = {*plan.inputs, *plan.outputs, *optional}
     del graph.value_info[:]
     graph.value_info.extend(onnx.helper.make_value_info(name, own) for name, own in types.items() if name not in stated)

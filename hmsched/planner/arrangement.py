@@ -116,9 +116,9 @@ class Arranger:
             if (least := most_live(other.buffers, self.alignment)) < winner.layout.size:
                 other = replace(other, layout=best.quick(other.buffers, self.alignment, least, other.tflite))
                 winner = min(winner, self.tighten(other, clock), key=lambda packed: packed.layout.size)
-        return self.tighten(winner, clock, best.FULL_EFFORT[1:3])
+        return self.tighten(winner, clock, best.MORE_EFFORT)
 
-    def tighten(self, packed: Packed, clock: Clock, effort: Sequence[int] = best.QUICK_EFFORT) -> Packed:
+    def tighten(self, packed: Packed, clock: Clock, effort: range = best.QUICK_EFFORT) -> Packed:
         goals = [most_live(packed.buffers, self.alignment)]
         return replace(
             packed, layout=best.tightened(packed.buffers, self.alignment, packed.layout, goals, effort, clock)

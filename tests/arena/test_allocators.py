@@ -7,6 +7,7 @@ import pytest
 import hmsched
 from hmsched.arena import SimpleMemoryArena, best, greedy
 from hmsched.arena.buffers import Buffer, most_live
+from hmsched.arena.search import searched
 from hmsched.clock import Clock
 from hmsched.units import round_up
 
@@ -91,6 +92,18 @@ def test_exact_packing_reaches_the_bound_where_greedy_does_not():
     missed = [own for seed in range(30) if greedy.greedy(own := random_buffers(seed, 25), 1).size > most_live(own)]
     assert len(missed) >= 5
     assert all(best.best(own, 1, Clock(5)).size == most_live(own) for own in missed)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_search_in_parts_is_sound_with_long_lived_and_idle_buffers(seed):
+    rng = random.Random(seed)
+    buffers = [*random_buffers(seed, 24, steps=40, longest=9), Buffer(100, 0, 50), Buffer(33, 3, rng.randrange(20, 50))]
+    buffers += [Buffer(200, -1, 50, (rng.randrange(20), rng.randrange(20, 49)))] * (seed % 2)
+    start = greedy.in_order_of_birth(buffers, 16)
+    layout = searched(buffers, 16, start, [most_live(buffers, 16)], range(1), Clock())
+    pairs = [(Buffer(b.size, *span), at) for b, at in zip(buffers, layout.offsets, strict=True) for span in b.spans]
+    assert_sound([own for own, _ in pairs], layout._replace(offsets=[at for _, at in pairs]), 16)
+    assert layout.size <= (start.size if seed % 2 else most_live(buffers, 16))
 
 
 def test_too_many_buffers_to_search_at_once_are_repaired_in_windows():

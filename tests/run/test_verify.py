@@ -28,7 +28,8 @@ KINDS = {
         y = Loop(n, , x) <body = b (int64 i, bool go, float[m] old) => (bool more, float[k] new) {
             more = Identity(go)  new = Slice(old, one, end) }> }""",
     "swapped states": """(float[4] a, float[4] b) => (float[4] y, float[4] z) <int64 n = {3}> {
-        y, z = Loop(n, , a, b) <body = b (int64 i, bool go, float[4] p, float[4] q) => (bool more, float[4] r, float[4] p) {
+        y, z = Loop(n, , a, b) <
+            body = b (int64 i, bool go, float[4] p, float[4] q) => (bool more, float[4] r, float[4] p) {
             more = Identity(go)  r = Neg(q) }> }""",
     "sequence": """(float[4,3] x) => (float[1,3] y) <int64 i = {2}> {
         parts = SplitToSequence(x)  y = SequenceAt(parts, i) }""",

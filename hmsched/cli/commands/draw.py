@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from hmsched.cli.options import PATH, json_option, model_argument, planning_options
+from hmsched.cli.options import files_option, json_option, model_argument, planning_options
 from hmsched.planner import plan
 from hmsched.saving import SUFFIXES, check_output, save
 from hmsched.viz.drawing import VIEWS, check_drawing, draw
@@ -23,16 +23,7 @@ _PLAN_FILES = set(SUFFIXES) - {".dot"}  # written as `hmsched plan` does, so tha
     show_default=True,
     help="The dataflow; its cells and sequences; live bytes by step; or each buffer by step and offset.",
 )
-@click.option(
-    "-o",
-    "--output",
-    "outputs",
-    type=PATH,
-    metavar="FILE",
-    multiple=True,
-    required=True,
-    help="Write .svg .png .pdf, .dot for the first two views, or a file of `plan` such as .html. Repeatable.",
-)
+@files_option("Write .svg .png .pdf, .dot for the first two views, or a file of `plan` such as .html.", required=True)
 @click.option(
     "--around",
     metavar="STEP|peak",

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from hmsched.arena.listing import COLUMNS, read_buffers
-from hmsched.cli.options import PATH, json_option, packing_options
+from hmsched.cli.options import PATH, files_option, json_option, packing_options
 from hmsched.errors import Error
 from hmsched.export.table import csv_text
 from hmsched.files import check_destination, write_file
@@ -26,15 +26,7 @@ _WRITERS: dict[str, Callable[[Packing], str]] = {
 @click.argument("buffers", type=PATH, metavar="BUFFERS.csv")
 @packing_options
 @json_option
-@click.option(
-    "-o",
-    "--output",
-    "outputs",
-    type=PATH,
-    metavar="FILE",
-    multiple=True,
-    help="Write the offsets as .csv or .json. Repeatable.",
-)
+@files_option("Write the offsets as .csv or .json.")
 def command(buffers: Path, as_json: bool, outputs: tuple[Path, ...], **options: Any) -> int:
     """Find offsets for a bare list of buffers.
 

@@ -1,0 +1,129 @@
+"""Which attempts the exact solver makes, on which buffers, and in which order."""
+
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from hmsched.arena.buffers import Buffer, Layout, layout_of, loads
+from hmsched.arena.solver import HEURISTICS, Solver
+from hmsched.clock import Clock
+from hmsched.units import round_up
+
+_NODES = 20_000  # of an attempt in round 0; each round has four times as many
+_RESTARTS = 40  # after each attempt, times two for each round
+_RESTART_NODES = 1_200
+_SMALL_PART = 130  # buffers
+_NOISE = 0.1
+_RANKINGS = ((True, 0), (True, 0), (True, 1), (False, 0), (False, 2))  # by load first?; then by steps x size**this
+
+
+@dataclass(eq=False)
+class _Part:
+    """Buffers that can be laid out apart from all others, from `base` upwards."""
+
+    indices: list[int]
+    buffers: list[Buffer]
+    base: int
+    layout: Layout
+
+    @property
+    def top(self) -> int:
+        return self.base + self.layout.size
+
+
+def searched(
+    buffers: Sequence[Buffer], alignment: int, layout: Layout, goals: Sequence[int], rounds: range, clock: Clock
+) -> Layout:
+    """Work on the highest part, until it reaches the least of the `goals` or has had all its `rounds`."""
+    offsets, parts = _divided(buffers, alignment, layout)
+    attempts = {
+        own: _attempts(own, alignment, sorted(goal - own.base for goal in goals), rounds, clock) for own in parts
+    }
+    while parts and (highest := max(parts, key=lambda part: part.top)).top > min(goals) and not clock.expired():
+        clock.report("arena", highest.top, min(goals))
+        if (found := next(attempts[highest], None)) is None:
+            break
+        if found:
+            highest.layout = layout_of(highest.buffers, found, alignment)
+    for part in parts:
+        for index, offset in zip(part.indices, part.layout.offsets, strict=True):
+            offsets[index] = part.base + offset
+    return min(layout, layout_of(buffers, offsets, alignment), key=lambda own: own.size)
+
+
+def _divided(buffers: Sequence[Buffer], alignment: int, layout: Layout) -> tuple[list[int], list[_Part]]:
+    """Split where nothing is live. A buffer that meets all the others can go below them, and the rest may split again.
+
+    Gives the offsets of those buffers, and the parts, which start as they lie in `layout`.
+    """
+    offsets, parts = list(layout.offsets), []
+    pending = [(0, sorted((i for i, own in enumerate(buffers) if own.size), key=lambda index: buffers[index].first))]
+    while pending:
+        base, indices = pending.pop()
+        for group in _connected(buffers, indices):
+            first_death, last_birth = min(buffers[i].last for i in group), buffers[group[-1]].first
+            meeting = [i for i in group if buffers[i].first <= first_death and buffers[i].last >= last_birth]
+            # One with idle steps may have others in its bytes, and cannot be taken out from under them.
+            if not (below := [index for index in meeting if buffers[index].idle is None]):
+                own = [buffers[index] for index in group]
+                parts.append(_Part(group, own, base, layout_of(own, [offsets[i] - base for i in group], alignment)))
+                continue
+            top = base
+            for index in below:
+                size, old = round_up(buffers[index].size, alignment), offsets[index]
+                group.remove(index)
+                for other in (other for other in group if offsets[other] < old):
+                    offsets[other] += size
+                offsets[index], top = top, top + size
+            pending.append((top, group))
+    return offsets, parts
+
+
+def _connected(buffers: Sequence[Buffer], by_birth: Iterable[int]) -> list[list[int]]:
+    groups: list[list[int]] = []
+    end = 0
+    for index in by_birth:
+        if not groups or buffers[index].first > end:
+            groups.append([])
+            end = buffers[index].last
+        groups[-1].append(index)
+        end = max(end, buffers[index].last)
+    return groups
+
+
+def _attempts(part: _Part, alignment: int, goals: list[int], rounds: range, clock: Clock) -> Iterator[list[int]]:
+    """Each attempt's offsets; none if it fails. Aiming low prunes most, so it often succeeds where a looser aim is stuck."""
+    solver, rng = Solver(part.buffers, alignment), random.Random(rounds.start)
+
+    def aim(share: float) -> int:
+        """So far from the bound towards the layout that there is; with no share, the highest goal not yet met."""
+        unmet = max((goal for goal in goals if goal < part.layout.size), default=goals[0])
+        return goals[0] + int((part.layout.size - alignment - goals[0]) * share) if share else unmet
+
+    short, load = _RESTART_NODES + 2 * len(part.buffers), loads(part.buffers)
+    long = max(short, min(_NODES, _NODES * _SMALL_PART // len(part.buffers)))  # a node costs more in a larger part
+    for number in rounds:
+        for heuristic in HEURISTICS:
+            yield solver.fit(aim(0), heuristic, long * 4**number, clock)
+            # The time that an attempt needs is heavy-tailed, so many short ones often beat a long one.
+            for turn in range(_RESTARTS * 2**number if number else 0):
+                capacity = aim(1 - 2 ** -rng.uniform(1.5, 5) if turn % 2 else 0)
+                yield _restart(part.buffers, load, alignment, capacity, short, rng, clock)
+        for share, heuristic in product(() if number else (1 / 8, 1 / 2, 1), HEURISTICS):
+            yield solver.fit(aim(share), heuristic, short, clock)
+
+
+def _restart(
+    buffers: list[Buffer], load: list[int], alignment: int, capacity: int, nodes: int, rng: random.Random, clock: Clock
+) -> list[int]:
+    """An attempt in an order near one of the heuristics, half of the time with time running backwards."""
+    (by_load, power), backwards = rng.choice(_RANKINGS), rng.random() < 1 / 2
+    ranks = [
+        (-by_load * most, -(own.last - own.first + 1) * own.size**power * rng.lognormvariate(0, _NOISE))
+        for own, most in zip(buffers, load, strict=True)
+    ]
+    order = sorted(range(len(buffers)), key=ranks.__getitem__)
+    ranked = [Buffer(own.size, -own.last, -own.first) if backwards else own for own in map(buffers.__getitem__, order)]
+    offsets = Solver(ranked, alignment).fit(capacity, "", nodes, clock)
+    return offsets and [offset for _, offset in sorted(zip(order, offsets, strict=True))]
