@@ -93,7 +93,7 @@ def _connected(buffers: Sequence[Buffer], by_birth: Iterable[int]) -> list[list[
 
 
 def _attempts(part: _Part, alignment: int, goals: list[int], rounds: range, clock: Clock) -> Iterator[list[int]]:
-    """Each attempt's offsets; none if it fails. Aiming low prunes most, so it often succeeds where a looser aim is stuck."""
+    """Each attempt's offsets; none if it fails. Aiming low prunes most, and often beats a looser aim."""
     solver, rng = Solver(part.buffers, alignment), random.Random(rounds.start)
 
     def aim(share: float) -> int:

@@ -15,7 +15,7 @@ from hmsched.graph import Source
 from hmsched.graph.from_onnx.facts import dtype_code
 from hmsched.graph.from_onnx.parsing import all_graphs, all_nodes, parse_model, subgraphs
 from hmsched.graph.from_onnx.stored import external_path
-from hmsched.graph.from_onnx.structure import ANY_OUTER_NAME, Entry, sorted_entries
+from hmsched.graph.from_onnx.structure import entries, with_constants
 from hmsched.planner import Plan, Step
 from hmsched.targets.onnx_runtime import ONNX_RUNTIME
 
@@ -105,35 +105,13 @@ def _bring(weights: Path, location: str, model: Path) -> str:
 
 
 def _reorder(graph: onnx.GraphProto, steps: Sequence[Step]) -> None:
-    """Constants are computed just before their first use, but a Shape at once, so that it keeps no tensor alive."""
-    entries = {entry.position: entry for entry in sorted_entries(graph, ANY_OUTER_NAME)}
-    maker = {name: entry for entry in entries.values() for name in entry.outputs if name}
-    planned = [part.position for step in steps if step.node for part in step.node.parts or (step.node,)]
-    is_step = set(planned)
-    measuring: dict[str, list[Entry]] = {}
-    for entry in entries.values():
-        if entry.position not in is_step and entry.proto.op_type in ("Shape", "Size", "EyeLike"):
-            measuring.setdefault(entry.inputs[0], []).append(entry)
-    order: dict[int, None] = {}
-
-    def emit(wanted: Sequence[Entry]) -> None:
-        pending = list(reversed(wanted))
-        while pending:
-            entry = pending[-1]
-            needed = [maker[name] for name in entry.inputs + entry.captured if name in maker]
-            if missing := [other for other in needed if other.position not in order]:
-                pending += reversed(missing)
-            elif pending.pop().position not in order:
-                order[entry.position] = None
-                pending += [other for name in entry.outputs for other in measuring.get(name, ())]
-
-    emit([entry for value in graph.input for entry in measuring.get(value.name, ())])
-    emit([entries[position] for position in (*planned, *entries)])
+    stored = entries(graph)
     for step in steps:
         if step.node and step.bodies:
-            bodies = dict(subgraphs(entries[step.node.position].proto))
+            bodies = dict(subgraphs(stored[step.node.position].proto))
             for body in step.bodies:
                 _reorder(bodies[body.name], body.steps)
-    nodes = [onnx.NodeProto.FromString(entries[position].proto.SerializeToString()) for position in order]
+    planned = [part.position for step in steps if step.node for part in step.node.parts or (step.node,)]
+    nodes = [onnx.NodeProto.FromString(entry.proto.SerializeToString()) for entry in with_constants(stored, planned)]
     del graph.node[:]
     graph.node.extend(nodes)

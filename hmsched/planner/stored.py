@@ -27,8 +27,8 @@ def load_plan(plan: Plan | str | os.PathLike[str], model: ModelSource | None = N
             plan = Plan.from_json(text)
     if plan.alignment < 1 or plan.arena_bytes < 0 or "file" not in plan.baselines:
         raise Error(f"the plan's alignment, arena or baselines are damaged; {_AGAIN}")
-    for body in (plan, *(body for _, body in plan.all_bodies())):
-        for tensor in (t for t in body.tensors if not -1 <= t.first <= t.last <= len(body.steps) > t.first):
+    for steps, tensors in [(plan.steps, plan.tensors), *((own.steps, own.tensors) for _, own in plan.all_bodies())]:
+        for tensor in (t for t in tensors if not -1 <= t.first <= t.last <= len(steps) > t.first):
             raise Error(f"the plan gives {tensor.name!r} an impossible lifetime; {_AGAIN}")
     if model is None:
         return plan

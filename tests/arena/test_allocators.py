@@ -106,6 +106,15 @@ def test_a_search_in_parts_is_sound_with_long_lived_and_idle_buffers(seed):
     assert layout.size <= (start.size if seed % 2 else most_live(buffers, 16))
 
 
+def test_stacking_beats_largest_first_on_the_nested_lifetimes_of_a_training_step():
+    rng = random.Random(0)
+    saved = [Buffer(rng.randint(1, 99), layer, 99 - layer) for layer in range(49)]
+    buffers = [*saved, *(Buffer(rng.randint(1, 600), step, step + 1) for step in range(99))]
+    stacked = greedy.lowest_first(buffers, 1, 1)
+    assert_sound(buffers, stacked, 1)
+    assert stacked.size < greedy.greedy(buffers, 1).size
+
+
 def test_too_many_buffers_to_search_at_once_are_repaired_in_windows():
     cell = next(
         own for seed in range(30) if greedy.greedy(own := random_buffers(seed, 25), 16).size > most_live(own, 16)

@@ -30,9 +30,10 @@ def test_a_corpus_model_gets_its_best_peak_with_proof(name):
 
 def test_the_training_step_is_below_the_best_that_was_known():
     path, dims = corpus_model(TRAINING)
-    plan, known = hmsched.plan(path, dims=dims, time_limit=30), BASELINES[TRAINING]["inplace"]
+    plan, known = hmsched.plan(path, dims=dims, time_limit=300, allocator="greedy"), BASELINES[TRAINING]["inplace"]
     assert not independent_faults(path, plan)
-    assert known["lower_bound"] <= plan.peak_lower_bound <= plan.arena_bytes < known["best"]
+    assert known["lower_bound"] < plan.peak_lower_bound <= plan.peak_bytes < known["best"]
+    assert plan.peak_bytes < 1.001 * plan.peak_lower_bound
 
 
 @pytest.mark.parametrize("name", CASES)

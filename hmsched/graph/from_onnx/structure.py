@@ -1,7 +1,7 @@
 """Which node reads what, and an order in which a graph's nodes can run."""
 
 import heapq
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import onnx
@@ -85,6 +85,39 @@ def sorted_entries(graph: onnx.GraphProto, outer: Container[str] = ()) -> list[E
     if all(max(earlier, default=-1) < position for position, earlier in enumerate(needs)):
         return nodes
     return _stable_sort(nodes, needs)
+
+
+def with_constants(nodes: Sequence[Entry], steps: Sequence[int]) -> Iterator[Entry]:
+    """The nodes at the positions `steps`, which may repeat, and between them each of the others once.
+
+    A constant is computed just before its first use, but a Shape at once, so that it keeps no tensor alive.
+    """
+    is_step = set(steps)
+    waiting = {node.position: node for node in nodes if node.position not in is_step}
+    maker = {name: node for node in waiting.values() for name in node.outputs if name}
+    measuring: dict[str, list[Entry]] = {}
+    for node in waiting.values():
+        if node.proto.op_type in ("Shape", "Size", "EyeLike") and node.inputs[0] not in maker:
+            measuring.setdefault(node.inputs[0], []).append(node)
+
+    def needed(node: Entry) -> list[Entry]:
+        return [own for name in node.inputs + node.captured if (own := maker.get(name)) and own.position in waiting]
+
+    def constants(wanted: Iterable[Entry]) -> Iterator[Entry]:
+        pending = list(wanted)[::-1]
+        while pending:
+            if missing := needed(pending[-1]):
+                pending += reversed(missing)
+            elif node := waiting.pop(pending.pop().position, None):
+                yield node
+
+    made = {name for step in is_step for name in nodes[step].outputs}
+    yield from constants(node for name, own in measuring.items() if name not in made for node in own)
+    for step in map(nodes.__getitem__, steps):
+        yield from constants(needed(step))
+        yield step
+        yield from constants(node for name in step.outputs for node in measuring.get(name, ()))
+    yield from constants(waiting.values())
 
 
 def _captured(body: onnx.GraphProto, depth: int) -> list[str]:
