@@ -67,6 +67,8 @@ def _obstacle(plan: Plan) -> list[str]:
     lines = [f"What holds it at {plan.arena_bytes:,} bytes: {where}", *table(rows, right=(2,), indent="  ")]
     if step and step.node and not step.fused and not can_run_in_pieces(step.node):
         lines.append(f"This {printable(step.op)} cannot run in pieces.")
+    elif step and any(tensor.bounded for tensor in live if tensor.name in (*step.inputs, *step.outputs)):
+        lines.append(f"This {printable(step.op)} cannot run in pieces, since its size depends on data.")
     if (gaps := plan.arena_bytes - plan.peak_bytes) * 20 > plan.arena_bytes and plan.timed_out:
         lines.append(f"Gaps between tensors add {format_size(gaps)}; a longer --time-limit may close them.")
     if 2 * sum(tensor.bytes for tensor in live if tensor.name in roles) >= plan.peak_bytes:

@@ -14,7 +14,7 @@ from support import corpus_model, independent_faults, needs_shared, random_model
 MLP = """(float[1,64,16] x, float[16] w, float[16,128] wu, float[128,16] wd) => (float[1,64,16] y) {
     n = LayerNormalization(x, w)  u = MatMul(n, wu)  s = Sigmoid(u)  g = Mul(u, s)
     d = MatMul(g, wd)  y = Add(x, d) }"""
-SMALL = "(float[16,2] x, float[2,64] w, float[64,2] wd) => (float[16,2] y) { a = MatMul(x, w)  y = MatMul(a, wd) }"
+SMALL = "(float[8,1] x, float[1,64] w, float[64,1] wd) => (float[8,1] y) { a = MatMul(x, w)  y = MatMul(a, wd) }"
 EXCITED = """(float[1,2,32,32] x, float[32,2,1,1] w, float[32,32,1,1] wps, float[2,32,1,1] wo, float[2,2,9,9] wl)
     => (float[1,2,32,32] y) {
     a = Conv(x, w)  b = Relu(a)  m = GlobalAveragePool(b)  e = Conv(m, wps)  s = Sigmoid(e)  c = Mul(b, s)
@@ -138,12 +138,13 @@ def test_a_model_that_fits_is_left_as_it_is():
     assert (fit.model, fit.after) == (source, fit.before)
 
 
-def test_the_smallest_size_that_a_miss_reports_can_be_asked_for():
-    missed = hmsched.fit(filled(SMALL), 64, time_limit=0.5)
+@pytest.mark.parametrize("budget", [0, 64])  # below the input's bytes, where no cut is looked for, and above
+def test_the_smallest_size_that_a_miss_reports_can_be_asked_for(budget):
+    missed = hmsched.fit(filled(SMALL), budget, time_limit=0.5)
     assert not missed.fits
     assert missed.after.arena_bytes < missed.before.arena_bytes / 3
     assert missed.after.nodes < 200  # pieces far smaller than the alignment would save nothing
-    assert hmsched.fit(filled(SMALL), missed.after.arena_bytes).fits
+    assert hmsched.fit(filled(SMALL), missed.after.arena_bytes, time_limit=0.5).fits
 
 
 def test_without_a_budget_each_smaller_version_costs_more():

@@ -51,16 +51,20 @@ def test_a_budget_out_of_reach_writes_nothing_and_says_what_holds_the_arena(comm
         assert words in result.out
 
 
+def test_the_report_says_that_a_size_which_depends_on_data_is_not_cut(command, saved):
+    path = saved(model("(bool[64] x) => (y) { a = NonZero(x)  b = Concat<axis=0>(a, a)  y = ReduceMax(b) }"))
+    result = command("fit", path, "--max-shape", "a=1x64", "--budget", "64")
+    assert "This Concat cannot run in pieces, since its size depends on data." in result.out
+
+
 def test_without_a_budget_the_trade_off_is_shown_and_the_smallest_is_written(command, saved, tmp_path):
-    path = saved(
-        filled("(float[32,2] x, float[2,64] w, float[64,2] wd) => (y) { a = MatMul(x, w)  y = MatMul(a, wd) }")
-    )
-    result = command("fit", path, "-o", tmp_path / "small.onnx")
+    path = saved(filled("(float[8,1] x, float[1,64] w, float[64,1] wd) => (y) { a = MatMul(x, w)  y = MatMul(a, wd) }"))
+    result = command("fit", path, "--time-limit", "0.3", "-o", tmp_path / "small.onnx")
     rows = result.out.split("\n\n")[0].splitlines()[1:]
     assert result.status == 0
     assert len(rows) > 3
     assert rows[0].startswith("as it is")
-    assert rows[-1].split()[0] == f"{hmsched.plan(tmp_path / 'small.onnx').arena_bytes:,}"
+    assert rows[-1].split()[0] == f"{hmsched.plan(tmp_path / 'small.onnx', time_limit=0.3).arena_bytes:,}"
 
 
 def test_a_model_that_fits_is_written_as_it_is(command, chain, tmp_path):

@@ -30,6 +30,7 @@ class Search:
         self.profile, self.most_macs, self._effort, self._tick = profile, most_macs, effort, tick
         self._offers: dict[int, list[Offer]] = defaultdict(list)  # by their stop
         self._surveyed: list[tuple[int, int, bool]] = []
+        self._depths = {False: inf, True: inf}  # how far down `smallest` has looked, without bands and with
         self.peak_bytes = max((stage.live_bytes for stage in profile.stages), default=0)
         self._floor = max(
             profile.between[0], profile.between[-1], *(s.live_bytes for s in profile.stages if not s.rule)
@@ -51,9 +52,10 @@ class Search:
         """The cuts with the lowest peak, to within a percent."""
         limit = self._lowest(most_macs, most_nodes)
         for banded in (False, True):
-            while limit > self._floor and not any(low < limit and banded == done for low, _, done in self._surveyed):
+            while self._floor < limit <= self._depths[banded]:
                 depth = max(self._effort.depth, 2 / 3 if banded else 0)
-                self._survey(max(self._floor, int(limit * depth)), limit, banded)
+                self._depths[banded] = floor = max(self._floor, int(limit * depth))
+                self._survey(floor, limit, banded)
                 limit = self._lowest(most_macs, most_nodes)
         return self._path(limit + limit // 100, most_macs, most_nodes) or self._path(limit, most_macs, most_nodes) or []
 
