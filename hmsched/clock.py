@@ -30,6 +30,8 @@ class Clock:
         return not self.remaining
 
     def report(self, stage: str, best: int, bound: int) -> None:
+        if self._status and self._status[::2] == (stage, bound):  # another try at the same thing starts higher
+            best = min(best, self._status[1])
         self._status = (stage, best, bound)
 
     def share(self, fraction: float) -> "Clock":

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from hmsched.arena import greedy
 from hmsched.arena.buffers import Buffer, Layout, layout_of, most_live
-from hmsched.arena.repair import repaired
+from hmsched.arena.repair import promoted, repaired
 from hmsched.arena.search import searched
 from hmsched.arena.solver import HEURISTICS, Solver
 from hmsched.clock import Clock
 
 QUICK_EFFORT, MORE_EFFORT, FULL_EFFORT = range(1), range(1, 3), range(7)  # rounds of the search
+_MANY_BUFFERS = 1000  # the solver seldom gets far with more
 _MOST_BUFFERS = 2000  # the solver's set-up is quadratic, and cannot be interrupted
 _MOST_STACKED = 10_000  # so is stacking, though far quicker
 _LARGEST_ARENA = 2**44  # its areas must stay within 64 bits
@@ -36,7 +37,11 @@ def tightened(
         if layout.size <= bound or clock.expired():
             return layout
     if len(buffers) > _MOST_BUFFERS:
-        return repaired(buffers, alignment, layout, bound, clock)
+        layout = repaired(buffers, alignment, layout, bound, clock)
+    if _MANY_BUFFERS < len(buffers) <= _MOST_STACKED and layout.size > bound and not effort.start:
+        layout = promoted(buffers, alignment, layout, bound, clock)
+    if len(buffers) > _MOST_BUFFERS:
+        return layout
     return searched(buffers, alignment, layout, goals, effort, clock)
 
 

@@ -1,7 +1,9 @@
-"""Lowering a layout of too many buffers to search at once, one window of time after another."""
+"""Lowering a layout of more buffers than the exact solver can handle."""
 
 import random
 from collections.abc import Sequence
+
+import numpy as np
 
 from hmsched.arena.buffers import Buffer, Layout, layout_of
 from hmsched.arena.solver import FirstFit
@@ -9,6 +11,27 @@ from hmsched.clock import Clock
 
 _ROUNDS = ((30, 150), (100, 600), (300, 600))  # buffers to each side of the one that sticks out, and attempts
 _MOST_OBSTACLES = 2000
+_PLACEMENTS = 1_000_000  # of a buffer, over all rounds of promotion
+
+
+def promoted(buffers: Sequence[Buffer], alignment: int, layout: Layout, bound: int, clock: Clock) -> Layout:
+    """Place all the buffers again and again, and each time give those that stick out an earlier turn."""
+    indices, rng = [index for index, buffer in enumerate(buffers) if buffer.size], random.Random(0)
+    placer = FirstFit([buffers[index] for index in indices], alignment, ())
+    sizes = np.array([own.size for own in placer.buffers])
+    priority = np.array([own.size * (own.last - own.first + 1) ** 0.5 for own in placer.buffers])
+    for _ in range(_PLACEMENTS // len(indices)):
+        if layout.size <= bound or clock.expired():
+            break
+        clock.report("arena", layout.size, bound)
+        found = placer.place(np.argsort(-priority, kind="stable").tolist())
+        if (tops := sizes + found).max() + alignment <= layout.size:
+            offsets = dict(zip(indices, found, strict=True))
+            layout = layout_of(buffers, [offsets.get(index, 0) for index in range(len(buffers))], alignment)
+        high = np.flatnonzero(tops > bound + 0.3 * (layout.size - bound))
+        priority[high] *= [rng.uniform(1, 1.6) for _ in high]
+        priority /= priority.max()
+    return layout
 
 
 def repaired(buffers: Sequence[Buffer], alignment: int, layout: Layout, bound: int, clock: Clock) -> Layout:

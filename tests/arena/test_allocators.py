@@ -7,6 +7,7 @@ import pytest
 import hmsched
 from hmsched.arena import SimpleMemoryArena, best, greedy
 from hmsched.arena.buffers import Buffer, most_live
+from hmsched.arena.repair import promoted
 from hmsched.arena.search import searched
 from hmsched.clock import Clock
 from hmsched.units import round_up
@@ -113,6 +114,14 @@ def test_stacking_beats_largest_first_on_the_nested_lifetimes_of_a_training_step
     stacked = greedy.lowest_first(buffers, 1, 1)
     assert_sound(buffers, stacked, 1)
     assert stacked.size < greedy.greedy(buffers, 1).size
+
+
+def test_promoting_what_sticks_out_lowers_a_layout():
+    buffers = random_buffers(1, 200, steps=60)
+    start = greedy.in_order_of_birth(buffers, 16)
+    layout = promoted(buffers, 16, start, start.size - 16, Clock())
+    assert_sound(buffers, layout, 16)
+    assert layout.size < start.size
 
 
 def test_too_many_buffers_to_search_at_once_are_repaired_in_windows():
