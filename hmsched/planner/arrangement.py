@@ -16,6 +16,7 @@ from hmsched.sched.hierarchy import Cells
 from hmsched.sched.orders import shuffled_within
 from hmsched.units import round_up
 
+_NEAR = 0.005  # of the peak
 _OTHER_ORDERS = 24
 _SHUFFLED_STEPS = 3000  # other orders are tried only for graphs that can be packed whole
 
@@ -108,15 +109,16 @@ class Arranger:
         if allocator := greedy.ALLOCATORS[self.allocator]:
             return replace(first, layout=allocator(first.buffers, self.alignment))
         reachable = most_live(first.buffers, self.alignment)
-        winner = self.tighten(
-            replace(first, layout=best.quick(first.buffers, self.alignment, reachable, first.tflite)), clock
-        )
-        others = self._alternatives(candidates, clock)
+        first = replace(first, layout=best.quick(first.buffers, self.alignment, reachable, first.tflite))
+        winner = self.tighten(first, clock)
+        # With no proof to be had, the last few bytes are not worth a result that depends on the clock.
+        settled = bound < reachable and winner.layout.size <= reachable * (1 + _NEAR)
+        others = iter(candidates[1:]) if settled else self._alternatives(candidates, clock)
         while winner.layout.size > max(bound, reachable) and (other := next(others, None)):
             if (least := most_live(other.buffers, self.alignment)) < winner.layout.size:
                 other = replace(other, layout=best.quick(other.buffers, self.alignment, least, other.tflite))
                 winner = min(winner, self.tighten(other, clock), key=lambda packed: packed.layout.size)
-        return self.tighten(winner, clock, best.MORE_EFFORT)
+        return winner if settled else self.tighten(winner, clock, best.MORE_EFFORT)
 
     def tighten(self, packed: Packed, clock: Clock, effort: range = best.QUICK_EFFORT) -> Packed:
         goals = [most_live(packed.buffers, self.alignment)]

@@ -18,15 +18,16 @@ def assemble_fused(
 ) -> Assembly:
     """A fused step needs all its inputs at once, which can cost more than it saves; such steps go apart again."""
     found = find_groups(graph, patterns)
+    # Most of the time goes to the plain plan, since the result must not be above what that reaches by itself.
+    plain = assemble(graph, clock.share(0.8) if found else clock)
     inner = [group for group in found if graph.output_set.isdisjoint(graph.nodes[group.members[-1]].outputs)]
     # A fused step that makes a state may still be reading the old one; apart, its last operator can wait.
     for groups in filter(None, (found, whole_groups(graph, inner))):
         with suppress(Conflict):
-            best = attempt = assemble(fused(graph, groups), clock.share(0.4))
+            best = attempt = assemble(fused(graph, groups), clock.share(0.7))
             break
     else:
-        return assemble(graph, clock)
-    plain = assemble(graph, clock.share(0.6))
+        return plain
     for _ in range(_RETRIES):
         if best.arena_bytes <= plain.arena_bytes or clock.expired():
             break
