@@ -62,7 +62,8 @@ def _divided(buffers: Sequence[Buffer], alignment: int, layout: Layout) -> tuple
     while pending:
         base, indices = pending.pop()
         for group in _connected(buffers, indices):
-            first_death, last_birth = min(buffers[i].last for i in group), buffers[group[-1]].first
+            births, deaths = zip(*(span for index in group for span in buffers[index].spans), strict=True)
+            first_death, last_birth = min(deaths), max(births)
             meeting = [i for i in group if buffers[i].first <= first_death and buffers[i].last >= last_birth]
             # One with idle steps may have others in its bytes, and cannot be taken out from under them.
             if not (below := [index for index in meeting if buffers[index].idle is None]):

@@ -6,7 +6,7 @@ import pytest
 
 import hmsched
 from hmsched.arena import SimpleMemoryArena, best, greedy
-from hmsched.arena.buffers import Buffer, most_live
+from hmsched.arena.buffers import Buffer, Layout, most_live
 from hmsched.arena.repair import promoted
 from hmsched.arena.search import searched
 from hmsched.clock import Clock
@@ -105,6 +105,13 @@ def test_a_search_in_parts_is_sound_with_long_lived_and_idle_buffers(seed):
     pairs = [(Buffer(b.size, *span), at) for b, at in zip(buffers, layout.offsets, strict=True) for span in b.spans]
     assert_sound([own for own, _ in pairs], layout._replace(offsets=[at for _, at in pairs]), 16)
     assert layout.size <= (start.size if seed % 2 else most_live(buffers, 16))
+
+
+def test_a_buffer_in_anothers_idle_bytes_is_not_taken_out_from_under_it():
+    buffers = [Buffer(8, 0, 9, (3, 6)), Buffer(8, 4, 5), Buffer(8, 2, 4), Buffer(8, 20, 20)]
+    layout = searched(buffers, 1, Layout((8, 8, 0, 64), 72), [16], range(0), Clock())
+    assert layout.size == 16
+    assert layout.offsets[0] != layout.offsets[2] != layout.offsets[1]
 
 
 def test_stacking_beats_largest_first_on_the_nested_lifetimes_of_a_training_step():
