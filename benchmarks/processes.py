@@ -1,11 +1,17 @@
 """Whole processes, as a user would start them."""
 
 import json
-import os
 import subprocess
 import sys
-import time
 from typing import Any, NamedTuple
+
+# A process inherits its parent's largest resident size, so a small one has to start it.
+_LAUNCHER = r"""
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print("", time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, sep="\n", end="")
+"""
 
 
 class Run(NamedTuple):
@@ -19,13 +25,9 @@ class Run(NamedTuple):
 
 
 def python(*arguments: object) -> Run:
-    start = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE) as process:
-        output = process.stdout.read() if process.stdout else b""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), process.args)
-    return Run(time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), output)
+    started = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
+    *output, seconds, resident = subprocess.run(started, stdout=subprocess.PIPE, check=True).stdout.rsplit(b"\n", 2)
+    return Run(float(seconds), int(resident) * (1 if sys.platform == "darwin" else 1024), b"".join(output))
 
 
 def command(*arguments: object) -> Run:
