@@ -85,6 +85,11 @@ class Solver:
         return offsets
 
 
+def is_running() -> bool:
+    """Whether an interrupted attempt goes on. If it ends while Python shuts down, the process aborts."""
+    return any(thread.name == __name__ for thread in threading.enumerate())
+
+
 def _interruptibly(work: Callable[[], Any], clock: Clock) -> Any:
     """Compiled code sees neither Ctrl-C nor the progress bar, so it runs beside the main thread."""
     future: Future[Any] = Future()
@@ -95,9 +100,13 @@ def _interruptibly(work: Callable[[], Any], clock: Clock) -> Any:
         except Exception as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
-    while wait([future], timeout=0.1).not_done:
-        clock.expired()
+    thread = threading.Thread(target=run, name=__name__, daemon=True)
+    thread.start()
+    try:
+        while wait([future], timeout=0.1).not_done:
+            clock.expired()
+    finally:
+        thread.join(0.5)  # after Ctrl-C; most attempts are over by then
     if not clock.remaining:
         clock.expired()
     return future.result()

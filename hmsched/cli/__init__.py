@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import click
 
+from hmsched.arena import solver
 from hmsched.cli import commands
 from hmsched.errors import Error
 from hmsched.version import VERSION
@@ -76,4 +77,6 @@ def main(args: list[str] | None = None) -> NoReturn:
 def _fail(message: str, status: int) -> NoReturn:
     lines = ("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in message.split("\n"))
     click.echo("hmsched: " + "\n".join(lines), err=True)
+    if solver.is_running():
+        os._exit(status)
     sys.exit(status)

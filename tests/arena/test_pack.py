@@ -2,6 +2,8 @@
 
 import csv
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -71,6 +73,22 @@ def test_the_offsets_are_written_beside_the_rows_but_never_over_the_input(pack, 
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text(encoding="utf-8").splitlines()))
     assert rows[0]["offset"] == rows[2]["offset"] != rows[1]["offset"]
     assert "is the input" in pack(PLAIN, "-o", tmp_path / "buffers.csv").err
+
+
+@needs_shared
+def test_ctrl_c_inside_the_solver_ends_the_process_cleanly():
+    script = """
+import sys, threading
+from hmsched import cli, clock
+def expired(self):
+    if threading.active_count() > 1:
+        raise KeyboardInterrupt
+clock.Clock.expired = expired
+cli.main(["pack", sys.argv[1]])
+"""
+    path = SHARED / "packing" / "I.1048576.csv"
+    result = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stderr.strip()) == (130, "hmsched: interrupted")
 
 
 @needs_shared
