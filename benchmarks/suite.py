@@ -12,7 +12,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import onnx
+
 import hmsched
+from hmsched.run.weights import with_random_weights
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,12 @@ class Model:
     name: str
     path: Path
     dims: dict[str, int]
+
+    def with_weights(self) -> onnx.ModelProto:
+        """The whole model in memory, with seeded weights where its own are absent."""
+        model = with_random_weights(onnx.load(self.path, load_external_data=False), self.path.parent)
+        onnx.load_external_data_for_model(model, str(self.path.parent))
+        return model
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,12 @@ class Suite:
     def named(self, *names: str) -> list[Model]:
         """Those of these models that the folder has."""
         return [model for model in self.models if model.name in names]
+
+    def files(self, suffix: str, beside: str) -> list[Path]:
+        """The folder's files of this suffix; if it has none, those of the folder of that name `beside` it."""
+        return sorted(self.folder.glob(f"*{suffix}")) or sorted(
+            (self.folder.resolve().parent / beside).glob(f"*{suffix}")
+        )
 
     def recorded(self, name: str) -> dict[str, Any]:
         """A JSON file in the folder, or nothing."""

@@ -19,7 +19,6 @@ from hmsched.rewrite.fitting import Fit
 from hmsched.rewrite.tiling.operators import quantises
 from hmsched.run.samples import seeded_inputs
 from hmsched.run.sessions import open_session, runtime
-from hmsched.run.weights import with_random_weights
 
 _BUDGETS = {"mobilenet_v2": 1_200_000, "resnet50": 4_000_000, "whisper_tiny_encoder": 16_000_000}
 _FOCUS_BUDGET = 130_000_000
@@ -68,7 +67,7 @@ def _measured(model: Model, budget: int, **options: Any) -> list[object]:
 
 def _runs(model: Model, fit: Fit) -> list[str]:
     """The milliseconds before and after, and the error."""
-    original = with_random_weights(onnx.load(model.path, load_external_data=False), model.path.parent)
+    original = model.with_weights()
     graph, versions = hmsched.load(model.path, dims=model.dims), (original, _with_weights_of(original, fit.model))
     feeds, folder = seeded_inputs(graph), model.path.parent
     sessions = [_session(each, folder) for each in versions]

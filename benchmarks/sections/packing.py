@@ -9,8 +9,7 @@ _TITLE = "# Packing"
 
 
 def run(suite: Suite) -> str:
-    folders = (suite.folder, suite.folder.resolve().parent / "packing")
-    paths = next(filter(None, (sorted(folder.glob("*.csv")) for folder in folders)), None)
+    paths = suite.files(".csv", beside="packing")
     if not paths:
         return f"{_TITLE}\n\nNot measured: neither the folder nor a folder `packing` beside it holds a .csv file."
     return "\n\n".join(

@@ -15,7 +15,6 @@ from benchmarks.suite import Model, Suite, median_seconds, table
 from hmsched.run import Executor
 from hmsched.run.samples import seeded_inputs
 from hmsched.run.sessions import runtime
-from hmsched.run.weights import with_random_weights
 
 
 def run(suite: Suite) -> str:
@@ -60,9 +59,7 @@ def _outcome(plan: hmsched.Plan) -> str:
 @contextmanager
 def _with_weights(model: Model) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
-        whole = with_random_weights(onnx.load(model.path, load_external_data=False), model.path.parent)
-        onnx.load_external_data_for_model(whole, str(model.path.parent))
-        onnx.save(whole, Path(folder) / "model.onnx")
+        onnx.save(model.with_weights(), Path(folder) / "model.onnx")
         yield Path(folder) / "model.onnx"
 
 

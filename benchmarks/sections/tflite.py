@@ -14,8 +14,7 @@ _CMSIS = ("tflm-cmsis-dsp", "tflm-cmsis-mve")
 
 
 def run(suite: Suite) -> str:
-    folders = (suite.folder, suite.folder.resolve().parent / "tflite")
-    paths = next(filter(None, (sorted(folder.glob("*.tflite")) for folder in folders)), None)
+    paths = suite.files(".tflite", beside="tflite")
     if not paths:
         return f"{_TITLE}\n\nNot measured: neither the folder nor a folder `tflite` beside it holds a .tflite file."
     if not is_installed():

@@ -7,7 +7,6 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-import onnx
 
 import hmsched
 from benchmarks.suite import Model, Suite, table
@@ -15,7 +14,6 @@ from hmsched.rewrite.gradients.table import GRADIENTS
 from hmsched.rewrite.macs import count_macs, node_macs
 from hmsched.run.samples import seeded_inputs
 from hmsched.run.sessions import open_session
-from hmsched.run.weights import with_random_weights
 from hmsched.viz.training import peak_shares
 
 _NAMES = ("mobilenet_v2", "resnet50", "squeezenet1_1", "darts_cifar")
@@ -84,9 +82,7 @@ def _by_kind(model: Model) -> Iterator[list[object]]:
 
 
 def _by_budget(model: Model) -> Iterator[list[object]]:
-    forward = with_random_weights(onnx.load(model.path, load_external_data=False), model.path.parent)
-    onnx.load_external_data_for_model(forward, str(model.path.parent))
-    step = hmsched.backward(forward, dims=_dims(model))
+    step = hmsched.backward(model.with_weights(), dims=_dims(model))
     plan = hmsched.plan(step, time_limit=_TIME_LIMIT)
     assert plan.graph
     feeds = seeded_inputs(plan.graph)

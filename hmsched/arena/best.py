@@ -32,13 +32,14 @@ def tightened(
     bound = min(goals)
     if layout.size <= bound or layout.size > _LARGEST_ARENA or clock.expired():
         return layout
-    for weight in greedy.WEIGHTS if len(buffers) <= _MOST_STACKED else ():
+    stacks = not effort.start and len(buffers) <= _MOST_STACKED  # a later round would only repeat the first's
+    for weight in greedy.WEIGHTS if stacks else ():
         layout = min(layout, greedy.lowest_first(buffers, alignment, weight), key=lambda own: own.size)
         if layout.size <= bound or clock.expired():
             return layout
     if len(buffers) > _MOST_BUFFERS:
         layout = repaired(buffers, alignment, layout, bound, clock)
-    if _MANY_BUFFERS < len(buffers) <= _MOST_STACKED and layout.size > bound and not effort.start:
+    if stacks and len(buffers) > _MANY_BUFFERS and layout.size > bound:
         layout = promoted(buffers, alignment, layout, bound, clock)
     if len(buffers) > _MOST_BUFFERS:
         return layout

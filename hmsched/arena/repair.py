@@ -48,11 +48,10 @@ def repaired(buffers: Sequence[Buffer], alignment: int, layout: Layout, bound: i
             older = [i for i in older + by_birth[passed:horizon] if buffers[i].last >= buffers[by_birth[horizon]].first]
             passed = horizon
             start, stop = max(0, place - reach), min(len(by_birth), place + reach)
-            first, last = buffers[by_birth[start]].first, buffers[by_birth[stop - 1]].first
             # One that lives far beyond the window would drag all that it meets into it.
             far = buffers[by_birth[min(len(by_birth) - 1, stop + 2 * reach)]].first
             free = [i for i in by_birth[start:stop] if buffers[i].last <= far or i == index]
-            last = max(buffers[i].last for i in free)
+            first, last = buffers[by_birth[start]].first, max(buffers[i].last for i in free)
             while stop < len(by_birth) and buffers[by_birth[stop]].first <= last:
                 stop += 1
             moving = set(free)

@@ -111,7 +111,7 @@ def _reorder(graph: onnx.GraphProto, steps: Sequence[Step]) -> None:
             bodies = dict(subgraphs(stored[step.node.position].proto))
             for body in step.bodies:
                 _reorder(bodies[body.name], body.steps)
-    planned = [part.position for step in steps if step.node for part in step.node.parts or (step.node,)]
+    planned = [part.position for step in steps if step.node for part in step.node.unfused]
     nodes = [onnx.NodeProto.FromString(entry.proto.SerializeToString()) for entry in with_constants(stored, planned)]
     del graph.node[:]
     graph.node.extend(nodes)

@@ -60,6 +60,11 @@ class Node:
         """The operator's key in tables: its name, behind its domain unless that is ONNX's own."""
         return f"{self.domain}.{self.op}" if self.domain else self.op
 
+    @property
+    def unfused(self) -> tuple["Node", ...]:
+        """The file's nodes that it runs: its parts, or else itself."""
+        return self.parts or (self,)
+
 
 @dataclass(frozen=True)
 class Source:

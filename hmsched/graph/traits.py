@@ -37,3 +37,6 @@ TRAITS = {kind: traits for traits, kinds in _ROWS.items() for kind in kinds.spli
 def having(traits: Trait) -> frozenset[str]:
     """The operators that have any of `traits`."""
     return frozenset(kind for kind, own in TRAITS.items() if own & traits)
+
+
+VIEWS = having(Trait.RESHAPE | Trait.IDENTITY)  # the output can be the first input's bytes

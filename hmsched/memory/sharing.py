@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import prod
 
 from hmsched.graph import Graph, Node, Tensor
-from hmsched.graph.traits import Trait, having
+from hmsched.graph.traits import VIEWS, Trait, having
 
 _ACCUMULATORS = having(Trait.ACCUMULATES)
 
@@ -37,7 +37,7 @@ class Sharing:
 
     def read_late(self, node: Node) -> set[str]:
         """The inputs that the kernel may need after it has begun to write; no alias of them may be overwritten."""
-        parts = node.parts or (node,)
+        parts = node.unfused
         late: set[str] = set()
         for part in reversed(parts):
             if part.kind not in self.overwriters or late.intersection(part.outputs):
@@ -53,7 +53,7 @@ def _congruent(a: Tensor, b: Tensor) -> bool:
 
 
 REUSE = {
-    "inplace": Sharing(having(Trait.RESHAPE | Trait.IDENTITY), having(Trait.OVERWRITES)),
+    "inplace": Sharing(VIEWS, having(Trait.OVERWRITES)),
     "hmcos": Sharing(overwriters=having(Trait.PAPER), first_only=True),
     "none": Sharing(),
 }

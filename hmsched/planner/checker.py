@@ -139,7 +139,7 @@ class _Play:
         if self.span(output) != self.span(victim) or (prod(a.shape), a.count_class) != (prod(b.shape), b.count_class):
             return False
         tainted = {victim}
-        for part in node.parts or (node,):
+        for part in node.unfused:
             if not tainted.isdisjoint(part.reads):
                 late = part.inputs[2:] if TRAITS.get(part.kind, Trait.NONE) & Trait.ACCUMULATES else ()
                 if part.kind not in self.sharing.overwriters or not tainted.isdisjoint(late):

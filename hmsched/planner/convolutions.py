@@ -59,7 +59,7 @@ def with_fast_convolutions(
 
 def _all_choices(graph: Graph) -> dict[int, list[Choice]]:
     """By node. Weights in an algorithm's own form replace the stored ones, unless something else needs those too."""
-    readers = Counter(name for node in graph.nodes for part in node.parts or (node,) for name in part.inputs)
+    readers = Counter(name for node in graph.nodes for part in node.unfused for name in part.inputs)
     readers.update(name for node in graph.nodes for body in node.bodies for name in body.constants)
     found = ((i, choices_of(graph, node, readers[weights_of(node) or ""] == 1)) for i, node in enumerate(graph.nodes))
     return {index: choices for index, choices in found if choices}

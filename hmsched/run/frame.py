@@ -13,7 +13,7 @@ from hmsched.errors import Error
 from hmsched.graph import Graph
 from hmsched.graph.from_onnx.facts import Array
 from hmsched.graph.from_onnx.parsing import subgraphs
-from hmsched.graph.traits import Trait, having
+from hmsched.graph.traits import VIEWS
 from hmsched.planner import Body, Step
 from hmsched.run.constants import Constants
 from hmsched.run.control import FLOWS
@@ -21,8 +21,6 @@ from hmsched.run.convolutions import convolution_kernel
 from hmsched.run.kernels import Kernel, session_kernel
 from hmsched.run.sessions import Value, refusing
 from hmsched.run.slots import Slot, aligned_bytes, copied
-
-_VIEWS = having(Trait.RESHAPE | Trait.IDENTITY)
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class Frame:
             if len(raw) != tensor.bytes:
                 raise Error(f"the plan gives {placed.name!r} {len(raw):,} bytes, and it takes {tensor.bytes:,}")
             self.slots[placed.name] = Slot(tensor, raw, [tensor.shape])
-        parts = (part for node in graph.nodes for part in node.parts or (node,))
+        parts = (part for node in graph.nodes for part in node.unfused)
         self.constants.compute([*(name for part in parts for name in part.inputs), *graph.outputs])
         self.kernels = [self._kernel(step) for step in body.steps]
 
@@ -95,7 +93,7 @@ class Frame:
         node = step.node
         assert node is not None
         scratch = self._bytes(step.scratch.offset, step.scratch.bytes, "scratch") if step.scratch else aligned_bytes(0)
-        protos = [self._proto.node[part.position] for part in node.parts or (node,)]
+        protos = [self._proto.node[part.position] for part in node.unfused]
         if node.kind in FLOWS:
             inner = dict(subgraphs(protos[0]))
             frames = [
@@ -103,7 +101,7 @@ class Frame:
                 for graph, body in zip(node.bodies, step.bodies, strict=True)
             ]
             return partial(FLOWS[node.kind], node, self, frames, [self.slots.get(name) for name in protos[0].output])
-        if node.kind in _VIEWS and not node.parts and (source := self.slots.get(node.inputs[0])):
+        if node.kind in VIEWS and not node.parts and (source := self.slots.get(node.inputs[0])):
             output = self.slots[node.outputs[0]]
             if source.is_plain and output.is_plain:
                 same_place = source.raw.ctypes.data == output.raw.ctypes.data

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from hmsched.graph.traits import Trait, having
+from hmsched.graph.traits import VIEWS, Trait, having
 from hmsched.planner import Step
 from hmsched.run.frame import Frame
 
 POISON = 0xFF  # as a float it is NaN, which spreads to all that is computed from it
-_VIEWS = having(Trait.RESHAPE | Trait.IDENTITY)
 
 
 class Poisoner:
@@ -50,7 +49,7 @@ class Poisoner:
         for output in step.outputs:
             is_view = (
                 step.node
-                and step.node.kind in _VIEWS
+                and step.node.kind in VIEWS
                 and self._spans.get(step.node.inputs[0]) == self._spans.get(output)
             )
             in_place = when == now and span == self._spans.get(output) and _overwrites_safely(step)

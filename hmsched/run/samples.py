@@ -13,12 +13,12 @@ from hmsched.errors import Error
 from hmsched.graph import Graph, Node
 from hmsched.graph.core import element_bits
 from hmsched.graph.from_onnx.facts import Array
-from hmsched.graph.traits import Trait, having
+from hmsched.graph.traits import VIEWS
 from hmsched.run.sessions import numpy_type
 
 InputData = str | os.PathLike[str] | Mapping[str, Any]
 
-_PASSES_ON = having(Trait.RESHAPE | Trait.IDENTITY) | {"Cast", "Expand", "Transpose", "Slice", "Concat", "Tile"}
+_PASSES_ON = VIEWS | {"Cast", "Expand", "Transpose", "Slice", "Concat", "Tile"}
 _EMBEDDING_TABLES = {0: 2, 1: 4, 8: 3}  # EmbedLayerNormalization's inputs of ids, and the table of each
 
 
@@ -65,7 +65,7 @@ def _uses(graph: Graph, name: str) -> list[tuple[Node, str]]:
     uses, names, seen = [], [name], {name}
     for operand in names:
         for node in (graph.nodes[reader] for reader in graph.readers[operand]):
-            uses += [(part, operand) for part in node.parts or (node,)]
+            uses += [(part, operand) for part in node.unfused]
             if node.kind in _PASSES_ON and node.outputs[0] not in seen:
                 seen.add(node.outputs[0])
                 names.append(node.outputs[0])

@@ -60,7 +60,7 @@ def cmsis_requests(graph: Graph, node: Node, mve: bool) -> list[int]:
     """The bytes of each buffer, with Helium (`mve`) or with the DSP extension."""
     # A fused step computes on what its DequantizeLinear parts read.
     quantised = {part.outputs[0]: part.inputs[0] for part in node.parts if part.op == "DequantizeLinear"}
-    for part in node.parts or (node,):
+    for part in node.unfused:
         if part.kind in _RULES:
             rule, *places = _RULES[part.kind]
             x, weights = (graph.tensor(quantised.get(part.inputs[place], part.inputs[place])) for place in places)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph, Node
-from hmsched.graph.traits import Trait, having
+from hmsched.graph.traits import VIEWS
 from hmsched.memory import Sharing
 from hmsched.targets.target import Target
 
@@ -39,7 +39,7 @@ class _RuntimeSharing(Sharing):
 
 ONNX_RUNTIME = Target(
     "onnxruntime",
-    sharing=_RuntimeSharing(having(Trait.RESHAPE | Trait.IDENTITY), frozenset(_OVERWRITTEN_INPUT)),
+    sharing=_RuntimeSharing(VIEWS, frozenset(_OVERWRITTEN_INPUT)),
     scratch_bytes=lambda graph, node: graph.tensors[node.outputs[0]].bytes if node.kind in _EXPANDED else 0,
     notes=(
         "ONNX Runtime follows the written order under hmsched.run.session_options(), and allocates each tensor itself: "

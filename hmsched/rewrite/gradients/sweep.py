@@ -8,13 +8,12 @@ import onnx
 from hmsched.errors import Error
 from hmsched.graph.from_onnx.stored import plain_attributes
 from hmsched.graph.from_onnx.structure import Entry
-from hmsched.graph.traits import Trait, having
+from hmsched.graph.traits import VIEWS
 from hmsched.rewrite.gradients.selection import influenced, influencing
 from hmsched.rewrite.gradients.site import Site
 from hmsched.rewrite.gradients.table import gradient_of, operands, settings
 from hmsched.rewrite.gradients.tape import Tape, Term
 
-_VIEWS = having(Trait.RESHAPE | Trait.IDENTITY)
 _CURE = "Choose weights that lie after it with --train, or export the model without it."
 
 
@@ -72,7 +71,7 @@ def in_running_order(forward: Sequence[onnx.NodeProto], tape: Tape) -> list[onnx
         if node.output and node.output[0] in tape.digests:
             continue
         made.update(dict.fromkeys(node.output, place))
-        if node.op_type in _VIEWS:
+        if node.op_type in VIEWS:
             storage[node.output[0]] = storage.get(node.input[0], node.input[0])
         last_read.update((storage.get(name, name), place) for name in node.input)
     places = list(range(len(nodes)))

@@ -60,7 +60,7 @@ class Tasks:
             macs = node_macs(graph, node)
             elements = sum(prod(graph.tensors[name].shape) for name in node.outputs if use.makes)
             repeatable = late.issuperset(pinned.intersection(node.outputs)) and all(
-                _gives_the_same_again(graph, part) for part in node.parts or (node,)
+                _gives_the_same_again(graph, part) for part in node.unfused
             )
             read = any(graph.readers[name] or name in outputs for name in node.outputs)
             steps.append(

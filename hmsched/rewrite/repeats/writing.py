@@ -12,7 +12,7 @@ from hmsched.rewrite.names import Names
 
 def with_repeats(model: onnx.ModelProto, graph: Graph, order: Sequence[int]) -> onnx.ModelProto:
     """The model with its steps in this order; a step's later runs are copies of its nodes under new names."""
-    steps = [part.position for step in order for part in graph.nodes[step].parts or (graph.nodes[step],)]
+    steps = [part.position for step in order for part in graph.nodes[step].unfused]
     names, nodes, is_step = Names(model.graph), [], set(steps)
     latest: dict[str, str] = {}
     written: set[int] = set()

@@ -43,10 +43,7 @@ class Profile:
             self._buffers[tensor.buffer].append(tensor.name)
         nodes = {node.position: node for node in graph.nodes}
         step_of = {
-            part.position: number
-            for number, step in enumerate(plan.steps)
-            if step.node
-            for part in step.node.parts or (step.node,)
+            part.position: number for number, step in enumerate(plan.steps) if step.node for part in step.node.unfused
         }
         order = [nodes[position] for position in step_of]
         self._steps = [*step_of.values(), len(plan.steps)]

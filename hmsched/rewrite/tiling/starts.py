@@ -14,7 +14,7 @@ from hmsched.sched.orders import eager_order, file_order
 def starting_versions(trials: Trials, model: onnx.ModelProto, graph: Graph, plan: Plan) -> list[Trial]:
     """The model in its own order, which keeps what belongs together, and in one other if that promises more."""
     notes = []
-    planned = [part.position for step in plan.steps if step.node for part in step.node.parts or (step.node,)]
+    planned = [part.position for step in plan.steps if step.node for part in step.node.unfused]
     if (opset := opset_versions(model).get("", OLDEST_OPSET)) < OLDEST_OPSET:
         notes.append(f"The opset is raised from {opset} to {OLDEST_OPSET}.")
         model, planned = with_broadcasting(model), []
