@@ -54,6 +54,7 @@ class Node:
     after: tuple[int, ...] = ()  # nodes that it must follow for reasons other than data
     bodies: tuple["Graph", ...] = ()
     parts: tuple["Node", ...] = ()  # the nodes that a fused one stands for, in running order
+    version: int = 0  # the opset of its domain, which decides what an ONNX operator means
 
     @property
     def kind(self) -> str:
@@ -96,6 +97,7 @@ class Graph:
     notes: tuple[str, ...] = ()
     source: Source | None = None
     max_shapes: Mapping[str, str] = field(default_factory=FrozenDict)  # the bounds that it was loaded with
+    input_values: Mapping[str, str] = field(default_factory=FrozenDict)  # the scalar inputs that it was loaded with
     fused_tensors: Mapping[str, Tensor] = field(default_factory=FrozenDict)  # those inside fused nodes
 
     def __repr__(self) -> str:

@@ -135,7 +135,20 @@ class Walk:
         if not constant:
             after = tuple(sorted({scope.makers[name] for name in anchors if name in scope.makers})) if anchors else ()
             names = (entry.inputs, tuple(filter(None, entry.outputs)), tuple(reads))
-            scope.add_step(Node(entry.name, form.op, *names, entry.position, form.domain, op.attributes, after, bodies))
+            scope.add_step(
+                Node(
+                    entry.name,
+                    form.op,
+                    *names,
+                    entry.position,
+                    form.domain,
+                    op.attributes,
+                    after,
+                    bodies,
+                    (),
+                    op.version,
+                )
+            )
 
     def _flow(self, op: Operator, form: Form) -> Flow | None:
         """The operator's output types, or None where they wait for a bound that has been asked for."""
