@@ -97,6 +97,7 @@ class Graph:
     notes: tuple[str, ...] = ()
     source: Source | None = None
     max_shapes: Mapping[str, str] = field(default_factory=FrozenDict)  # the bounds that it was loaded with
+    constant_makers: Mapping[str, Node] = field(default_factory=FrozenDict)  # the node of each computed constant
     input_values: Mapping[str, str] = field(default_factory=FrozenDict)  # the scalar inputs that it was loaded with
     fused_tensors: Mapping[str, Tensor] = field(default_factory=FrozenDict)  # those inside fused nodes
 

@@ -30,6 +30,7 @@ class Scope:
     values: dict[str, Value] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)
     makers: dict[str, int] = field(default_factory=dict)
+    constant_makers: dict[str, Node] = field(default_factory=dict)
     captured: dict[str, Value] = field(default_factory=dict)
     bodies: list[Graph] = field(default_factory=list)  # those of constant nodes too, since they hold weights
     stored_bytes: int = 0
@@ -69,6 +70,7 @@ class Scope:
             inputs=tuple(value.name for value in inputs),
             outputs=tuple(dict.fromkeys(value.name for value in outputs)),
             constants=constants,
+            constant_makers=FrozenDict(self.constant_makers),
             settings=FrozenDict((key, found) for key in constants if (found := _setting(values[key])) is not None),
             captured=tuple(key for key, value in self.captured.items() if not value.constant),
             constant_bytes=self.stored_bytes + sum(body.constant_bytes for body in self.bodies),

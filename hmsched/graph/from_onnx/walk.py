@@ -132,23 +132,15 @@ class Walk:
         self.bounds.saw(entry.outputs)
         bodies = tuple(body.graph for body in flow.bodies) if flow and flow.bodies else ()
         scope.bodies += bodies
-        if not constant:
-            after = tuple(sorted({scope.makers[name] for name in anchors if name in scope.makers})) if anchors else ()
-            names = (entry.inputs, tuple(filter(None, entry.outputs)), tuple(reads))
-            scope.add_step(
-                Node(
-                    entry.name,
-                    form.op,
-                    *names,
-                    entry.position,
-                    form.domain,
-                    op.attributes,
-                    after,
-                    bodies,
-                    (),
-                    op.version,
-                )
-            )
+        after = tuple(sorted({scope.makers[name] for name in anchors if name in scope.makers})) if anchors else ()
+        names = (entry.inputs, tuple(filter(None, entry.outputs)), tuple(reads))
+        node = Node(
+            entry.name, form.op, *names, entry.position, form.domain, op.attributes, after, bodies, (), op.version
+        )
+        if constant:
+            scope.constant_makers.update(dict.fromkeys(node.outputs, node))
+        else:
+            scope.add_step(node)
 
     def _flow(self, op: Operator, form: Form) -> Flow | None:
         """The operator's output types, or None where they wait for a bound that has been asked for."""
