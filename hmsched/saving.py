@@ -25,7 +25,7 @@ _TEXTS: dict[str, Callable[[Plan], str]] = {
 }
 _MODELS: dict[str, Callable[[Plan, Path], None]] = {
     ".onnx": _lazy("export.onnx_model", "write_onnx"),
-    ".tflite": _lazy("export.tflite", "write_tflite"),
+    ".tflite": _lazy("targets.tflm.writing", "write_tflite"),
 }
 SUFFIXES = (*_MODELS, *_TEXTS, ".h")
 

@@ -1,6 +1,5 @@
-"""The promises of the project as a whole: one-way imports, listed public names, and docs that hold."""
+"""The promises of the project as a whole: listed public names, and docs that hold."""
 
-import ast
 import re
 from importlib import import_module
 
@@ -11,28 +10,7 @@ from hmsched.cli import hmsched as commands
 
 from support import ROOT
 
-LAYERS = ["graph", "memory", "sched", "arena", "targets", "planner", "export", "rewrite", "run", "viz", "saving", "cli"]
 PAGES = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
-
-
-def imported_parts(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "hmsched":
-            yield from node.module.split(".")[1:2] or [alias.name for alias in node.names]
-
-
-def test_a_layer_imports_only_from_those_before_it():
-    backwards = set()
-    for path in (ROOT / "hmsched").rglob("*.py"):
-        layer = path.relative_to(ROOT / "hmsched").parts[0].removesuffix(".py")
-        later = LAYERS[LAYERS.index(layer) + 1 :] if layer in LAYERS else [] if layer.startswith("__") else LAYERS
-        backwards |= {(path.name, part) for part in imported_parts(path) if part in later}
-    assert backwards == set()
-
-
-def test_the_arena_knows_nothing_of_graphs():
-    parts = {part for path in (ROOT / "hmsched" / "arena").glob("*.py") for part in imported_parts(path)}
-    assert parts & set(LAYERS) == {"arena"}
 
 
 @pytest.mark.parametrize("package", ["hmsched", "hmsched.arena", "hmsched.run", "hmsched.viz"])

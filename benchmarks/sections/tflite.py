@@ -5,9 +5,9 @@ from pathlib import Path
 
 import hmsched
 from benchmarks.suite import Suite, table
-from hmsched.export.tflite import planned_bytes
-from hmsched.planner.tflm_file import PlannedFile
-from hmsched.run.interpreter import INSTALL, Job, ample_arena, is_installed, run_jobs
+from hmsched.targets.tflm.interpreter import INSTALL, Job, ample_arena, is_installed, run_jobs
+from hmsched.targets.tflm.planned_file import PlannedFile
+from hmsched.targets.tflm.writing import planned_bytes
 
 _TITLE = "# TFLite Micro"
 _CMSIS = ("tflm-cmsis-dsp", "tflm-cmsis-mve")

@@ -35,10 +35,10 @@ def load(
     source = read_source(model)
     with about(source.name):
         if source.format == "tflite":
-            from hmsched.graph.from_tflite.reader import read_graph
+            from hmsched.graph.tflite.reader import read_graph
         else:
             _refuse_false_tflite(source)
-            from hmsched.graph.from_onnx import read_graph
+            from hmsched.graph.onnx import read_graph
 
         return read_graph(source, dims or {}, input_shapes or {}, max_shapes or {})
 

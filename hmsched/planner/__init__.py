@@ -2,6 +2,6 @@
 
 from hmsched.planner.options import Options
 from hmsched.planner.pipeline import plan, plan_graph
-from hmsched.planner.result import Baseline, Body, PlacedTensor, Plan, Scratch, Step
+from hmsched.plans.plan import Baseline, Body, PlacedTensor, Plan, Scratch, Step
 
 __all__ = ["Baseline", "Body", "Options", "PlacedTensor", "Plan", "Scratch", "Step", "plan", "plan_graph"]

@@ -9,7 +9,7 @@ from hmsched.arena import best, greedy
 from hmsched.arena.buffers import Buffer, Layout, most_live
 from hmsched.clock import Clock
 from hmsched.memory import MemoryModel, SharedBytes, Timeline, shared_bytes
-from hmsched.planner.result import Baseline
+from hmsched.plans.plan import Baseline
 from hmsched.sched import file_order, hierarchical, reverse_post_order
 from hmsched.sched.bounds import quick_bound
 from hmsched.sched.hierarchy import Cells

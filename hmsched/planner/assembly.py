@@ -11,8 +11,8 @@ from hmsched.memory import MemoryModel, Sharing, build_model, tensor_lifetimes
 from hmsched.memory.storage import BODY
 from hmsched.planner.arrangement import Arrangement, Arranger
 from hmsched.planner.options import Options
-from hmsched.planner.result import Body, PlacedTensor, Scratch, Step
-from hmsched.targets.target import Kernel, Target
+from hmsched.planner.target import Kernel, Target
+from hmsched.plans.plan import Body, PlacedTensor, Scratch, Step
 
 _PEAK_TOLERANCE = 0.001
 

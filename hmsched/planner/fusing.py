@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from hmsched.clock import Clock
 from hmsched.graph import Graph
+from hmsched.graph.fuse import Group, Pattern, find_groups, fused, whole_groups
 from hmsched.memory.state import Conflict
 from hmsched.planner.assembly import Assembly
-from hmsched.targets.fusion import Group, Pattern, find_groups, fused, whole_groups
 
 _RETRIES = 6
 

@@ -9,11 +9,11 @@ from hmsched.arena.greedy import ALLOCATORS
 from hmsched.clock import Progress
 from hmsched.errors import Error, choose
 from hmsched.graph import Graph, ModelSource, load
+from hmsched.graph.fuse import FUSION_NOTE
 from hmsched.memory import IO_MODES, REUSE
-from hmsched.planner.result import Plan
+from hmsched.plans.plan import Plan
 from hmsched.targets import DEFAULT_TARGETS, TARGETS, Target
 from hmsched.targets.arm import ALGORITHM_NAMES, ARM_CPU
-from hmsched.targets.fusion import FUSION_NOTE
 from hmsched.units import parse_shape, parse_size, whole
 
 SCHEDULERS = ("hierarchical", "rpo", "file")

@@ -8,10 +8,10 @@ from typing import Any
 from hmsched.arena import best, greedy
 from hmsched.arena.buffers import Buffer, most_live
 from hmsched.clock import Clock
-from hmsched.planner.checker import UnsoundPlan
-from hmsched.planner.encoding import FORMAT
 from hmsched.planner.options import Options
-from hmsched.targets.target import GENERIC
+from hmsched.planner.target import GENERIC
+from hmsched.plans.checker import UnsoundPlan
+from hmsched.plans.encoding import FORMAT
 
 
 @dataclass(frozen=True)

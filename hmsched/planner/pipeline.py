@@ -7,16 +7,16 @@ from hmsched.clock import Clock
 from hmsched.errors import about
 from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph, ModelSource
+from hmsched.graph.fuse import FUSION_NOTE
 from hmsched.planner.assembly import Assembler, Assembly
-from hmsched.planner.checker import checked
 from hmsched.planner.fusing import assemble_fused
 from hmsched.planner.options import Options
-from hmsched.planner.result import Plan
+from hmsched.plans.checker import checked
+from hmsched.plans.plan import Plan
 from hmsched.sched import describe_hierarchy
 from hmsched.targets import Target
 from hmsched.targets.arm import ARM_CPU
-from hmsched.targets.fusion import FUSION_NOTE
-from hmsched.targets.tflm import TFLM_TARGETS
+from hmsched.targets.tflm.target import TFLM_TARGETS
 
 
 def plan(model: ModelSource, **options: Any) -> Plan:
@@ -34,11 +34,11 @@ def plan_graph(graph: Graph, options: Options) -> Plan:
         assembly = assemble_fused(graph, target.fusions, assemble, clock) if options.fuse else assemble(graph, clock)
         record = partial(_record, options=options, target=target, state=state, clock=clock)
         if target is ARM_CPU:
-            from hmsched.planner.convolutions import with_fast_convolutions
+            from hmsched.targets.arm.finish import with_fast_convolutions
 
             result = with_fast_convolutions(assembly, assembler.arranger, options, clock, record)
         elif target in TFLM_TARGETS:
-            from hmsched.planner.tflm import beside_interpreter
+            from hmsched.targets.tflm.finish import beside_interpreter
 
             result = beside_interpreter(record(assembly), options)
         else:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from hmsched.errors import Error, about, choose
 from hmsched.graph import Graph, ModelSource, load
+from hmsched.graph.fuse import Group, fused
 from hmsched.graph.loading import read_source
 from hmsched.memory import IO_MODES, REUSE
-from hmsched.planner.result import PlacedTensor, Plan, Step
+from hmsched.plans.plan import PlacedTensor, Plan, Step
 from hmsched.targets import TARGETS
-from hmsched.targets.fusion import Group, fused
 
 _AGAIN = "plan the model again"
 

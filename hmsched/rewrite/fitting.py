@@ -11,7 +11,7 @@ import onnx
 from hmsched.errors import Error, about
 from hmsched.export.onnx_model import ordered_model
 from hmsched.graph import ModelSource
-from hmsched.graph.from_onnx.parsing import parse_model
+from hmsched.graph.onnx.parsing import parse_model
 from hmsched.planner import Options, Plan, plan_graph
 from hmsched.rewrite.macs import count_macs
 from hmsched.rewrite.recompute import RECOMPUTE_NOTE, recompute

@@ -2,8 +2,8 @@
 
 import onnx
 
-from hmsched.graph.from_onnx.parsing import all_graphs
-from hmsched.graph.from_onnx.structure import stored_names
+from hmsched.graph.onnx.parsing import all_graphs
+from hmsched.graph.onnx.structure import stored_names
 
 
 class Names:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import onnx
 
-from hmsched.graph.from_onnx.parsing import parse_model
 from hmsched.graph.loading import read_source
+from hmsched.graph.onnx.parsing import parse_model
 from hmsched.memory import build_model
 from hmsched.planner import Plan
 from hmsched.rewrite.repeats.search import Search

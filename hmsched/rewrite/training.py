@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from hmsched.errors import Error, about, choose, listing
 from hmsched.graph import ModelSource
-from hmsched.graph.from_onnx.parsing import parse_model
-from hmsched.graph.from_onnx.reader import STATE_KEY
-from hmsched.graph.from_onnx.stored import read_array
 from hmsched.graph.loading import Shapes, read_source
+from hmsched.graph.onnx.parsing import parse_model
+from hmsched.graph.onnx.reader import STATE_KEY
+from hmsched.graph.onnx.stored import read_array
 from hmsched.rewrite.gradients.forward import Forward, prepare
 from hmsched.rewrite.gradients.losses import LABELS, LOSSES
 from hmsched.rewrite.gradients.selection import aliases, influencing, trained_weights

@@ -11,16 +11,16 @@ import onnx
 
 from hmsched.errors import Error
 from hmsched.graph import Graph
-from hmsched.graph.from_onnx.facts import Array
-from hmsched.graph.from_onnx.parsing import subgraphs
+from hmsched.graph.onnx.facts import Array
+from hmsched.graph.onnx.parsing import subgraphs
 from hmsched.graph.traits import VIEWS
 from hmsched.planner import Body, Step
 from hmsched.run.constants import Constants
 from hmsched.run.control import FLOWS
-from hmsched.run.convolutions import convolution_kernel
 from hmsched.run.kernels import Kernel, session_kernel
 from hmsched.run.sessions import Value, refusing
 from hmsched.run.slots import Slot, aligned_bytes, copied
+from hmsched.targets.arm.executing import convolution_kernel
 
 
 @dataclass(frozen=True)

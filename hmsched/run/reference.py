@@ -10,8 +10,8 @@ import onnx
 
 from hmsched.errors import Error
 from hmsched.export.onnx_model import onnx_source, stored_tensors
-from hmsched.graph.from_onnx.parsing import all_graphs, parse_model
-from hmsched.graph.from_onnx.stored import read_array
+from hmsched.graph.onnx.parsing import all_graphs, parse_model
+from hmsched.graph.onnx.stored import read_array
 from hmsched.planner import Body, Plan
 from hmsched.run.sessions import Value, call, open_session, refusing
 from hmsched.run.weights import absent_weights, with_random_weights

@@ -7,8 +7,8 @@ from typing import Any
 from hmsched.errors import Error, about
 from hmsched.graph import ModelSource
 from hmsched.planner import Options, Plan, plan_graph
-from hmsched.planner.checker import faults
 from hmsched.planner.stored import load_plan
+from hmsched.plans.checker import faults
 from hmsched.run.samples import InputData, read_input_data
 from hmsched.run.verdict import Verification
 from hmsched.targets import TARGETS
@@ -51,7 +51,7 @@ def verify(
 
 def _run(plan: Plan, given: dict[str, Any], random_weights: bool) -> Verification:
     if plan.graph and plan.graph.source and plan.graph.source.format == "tflite":
-        from hmsched.run.tflm import verify_tflite
+        from hmsched.targets.tflm.verification import verify_tflite
 
         return verify_tflite(plan, given or None)
     from hmsched.run.comparison import verify_onnx

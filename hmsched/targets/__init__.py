@@ -1,9 +1,9 @@
 """What a runtime does: alignment, sharing, fusion and kernel scratch."""
 
+from hmsched.planner.target import GENERIC, Target
 from hmsched.targets.arm import ARM_CPU
-from hmsched.targets.onnx_runtime import ONNX_RUNTIME
-from hmsched.targets.target import GENERIC, Target
-from hmsched.targets.tflm import TFLM_TARGETS
+from hmsched.targets.onnxruntime.target import ONNX_RUNTIME
+from hmsched.targets.tflm.target import TFLM_TARGETS
 
 TARGETS = {target.name: target for target in (GENERIC, ONNX_RUNTIME, ARM_CPU, *TFLM_TARGETS)}
 DEFAULT_TARGETS = {"onnx": "generic", "tflite": "tflm"}  # by the model file's format

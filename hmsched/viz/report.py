@@ -2,10 +2,10 @@
 
 from collections import Counter
 
+from hmsched.graph.fuse import FUSION_NOTE
 from hmsched.planner import PlacedTensor, Plan
 from hmsched.planner.packing import Packing
 from hmsched.targets import TARGETS
-from hmsched.targets.fusion import FUSION_NOTE
 from hmsched.units import format_shape, format_size
 from hmsched.viz.terminal import printable, shortened, table
 from hmsched.viz.training import peak_split
@@ -142,7 +142,7 @@ def _orders(plan: Plan) -> list[str]:
 def _tail(plan: Plan) -> list[str]:
     if "tflm" not in plan.baselines:
         return []
-    from hmsched.viz.tflite import tail_lines
+    from hmsched.targets.tflm.report import tail_lines
 
     return tail_lines(plan)
 

@@ -6,7 +6,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import hmsched
-from hmsched.graph.from_onnx import contrib
+from hmsched.graph.onnx import contrib
 
 from support import ROOT, model, run_onnx
 

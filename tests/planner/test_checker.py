@@ -6,7 +6,7 @@ import pytest
 
 import hmsched
 from hmsched.memory import REUSE
-from hmsched.planner.checker import UnsoundPlan, checked
+from hmsched.plans.checker import UnsoundPlan, checked
 
 from support import model, moved, swapped
 

@@ -9,9 +9,9 @@ import pytest
 import tflite
 from flatbuffers import flexbuffers
 
-from hmsched.export.tflite import planned_bytes
-from hmsched.planner.tflm_file import PlannedFile
-from hmsched.run.interpreter import Job, is_installed
+from hmsched.targets.tflm.interpreter import Job, is_installed
+from hmsched.targets.tflm.planned_file import PlannedFile
+from hmsched.targets.tflm.writing import planned_bytes
 
 needs_interpreter = pytest.mark.skipif(not is_installed(), reason="the package tflite-micro is not installed")
 ARENA = 2**22

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import hmsched
-from hmsched.run.interpreter import run_jobs
-from hmsched.run.tflm import verify_tflite
 from hmsched.targets import TARGETS
-from hmsched.targets.tflm import OVERWRITERS, VIEWS
-from hmsched.targets.tflm_reference import _RULES
+from hmsched.targets.tflm.interpreter import run_jobs
+from hmsched.targets.tflm.reference import _RULES
+from hmsched.targets.tflm.target import OVERWRITERS, VIEWS
+from hmsched.targets.tflm.verification import verify_tflite
 from tests.tflite.flat import Net, both, build, needs_interpreter
 
 pytestmark = needs_interpreter

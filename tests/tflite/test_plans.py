@@ -8,9 +8,9 @@ import tflite
 
 import hmsched
 from hmsched import Error
-from hmsched.graph.from_tflite.parsing import items, parse_model
-from hmsched.planner.tflm_file import PlannedFile
-from hmsched.run.interpreter import run_jobs
+from hmsched.graph.tflite.parsing import items, parse_model
+from hmsched.targets.tflm.interpreter import run_jobs
+from hmsched.targets.tflm.planned_file import PlannedFile
 from tests.tflite.flat import Net, both, branchy, build, counting, needs_interpreter, random_nets, streaming
 
 from support import model
@@ -160,7 +160,7 @@ def test_no_scratch_of_an_unknown_operator_makes_the_file_worse(written, monkeyp
     plan = hmsched.plan(original)
     data = written(plan)
     assert plan.arena_bytes == 896 and says(plan, "no kernel for 'Mine'")
-    monkeypatch.setitem(hmsched.targets.tflm_reference._RULES, "Mine", lambda *_: [scratch])
+    monkeypatch.setitem(hmsched.targets.tflm.reference._RULES, "Mine", lambda *_: [scratch])
     assert head(data) <= head(original)
 
 

@@ -8,11 +8,11 @@ import pytest
 
 import hmsched
 from hmsched import Error
-from hmsched.run import interpreter
-from hmsched.run.interpreter import Job, run_jobs
-from hmsched.run.tflm import verify_tflite
-from hmsched.targets.tflm_arena import Head
-from hmsched.viz.tflite import tail_lines
+from hmsched.targets.tflm import interpreter
+from hmsched.targets.tflm.head import Head
+from hmsched.targets.tflm.interpreter import Job, run_jobs
+from hmsched.targets.tflm.report import tail_lines
+from hmsched.targets.tflm.verification import verify_tflite
 from tests.tflite.flat import ARENA, Net, both, branchy, build, counting, feeds, needs_interpreter, streaming
 
 from support import SHARED, needs_shared, shared_json

@@ -76,7 +76,7 @@ def _write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 def _summary(step: "onnx.ModelProto", output: Path, updates: bool, saved: Path | None) -> list[str]:
     from hmsched.errors import listing
-    from hmsched.graph.from_onnx.inputs import stored_dims
+    from hmsched.graph.onnx.inputs import stored_dims
     from hmsched.units import format_shape
 
     stored, made = {tensor.name for tensor in step.graph.initializer}, {value.name for value in step.graph.output}

@@ -32,7 +32,7 @@ def command(model: Path, output: Path | None, as_json: bool, **options: Any) -> 
     """
     from hmsched.export.onnx_model import write_model
     from hmsched.graph.loading import read_source
-    from hmsched.planner.encoding import to_text
+    from hmsched.plans.encoding import to_text
     from hmsched.rewrite.fitting import fit
     from hmsched.viz.fitting import fit_report
 

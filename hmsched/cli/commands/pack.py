@@ -12,8 +12,8 @@ from hmsched.errors import Error
 from hmsched.export.table import csv_text
 from hmsched.files import check_destination, write_file
 from hmsched.planner import Options
-from hmsched.planner.encoding import to_text
 from hmsched.planner.packing import Packing, pack
+from hmsched.plans.encoding import to_text
 from hmsched.viz.report import packing_report
 
 _WRITERS: dict[str, Callable[[Packing], str]] = {

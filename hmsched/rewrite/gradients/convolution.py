@@ -6,8 +6,8 @@ from math import prod
 from typing import Any
 
 from hmsched.errors import Error
-from hmsched.graph.from_onnx.stored import plain_attributes
-from hmsched.graph.from_onnx.structure import Entry
+from hmsched.graph.onnx.stored import plain_attributes
+from hmsched.graph.onnx.structure import Entry
 from hmsched.graph.window import Window, transposed_windows, windows
 from hmsched.rewrite.gradients.forward import Forward
 from hmsched.rewrite.gradients.site import Gradient, Site

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import onnx
 
 from hmsched.errors import Error
-from hmsched.graph.from_onnx.stored import plain_attributes
-from hmsched.graph.from_onnx.structure import Entry
+from hmsched.graph.onnx.stored import plain_attributes
+from hmsched.graph.onnx.structure import Entry
 from hmsched.rewrite.gradients.tape import Tape, Term
 
 LABELS = "labels"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from hmsched.errors import Error, listing
-from hmsched.graph.from_onnx.structure import Entry
+from hmsched.graph.onnx.structure import Entry
 from hmsched.rewrite.gradients.forward import Forward
 from hmsched.rewrite.gradients.table import gradient_of, operands
 

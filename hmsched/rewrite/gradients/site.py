@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import onnx
 
-from hmsched.graph.from_onnx.structure import Entry
+from hmsched.graph.onnx.structure import Entry
 from hmsched.rewrite.gradients.forward import Forward, Shape
 from hmsched.rewrite.gradients.tape import Tape, Term
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import onnx
 
 from hmsched.errors import Error
-from hmsched.graph.from_onnx.stored import plain_attributes
-from hmsched.graph.from_onnx.structure import Entry
+from hmsched.graph.onnx.stored import plain_attributes
+from hmsched.graph.onnx.structure import Entry
 from hmsched.graph.traits import VIEWS
 from hmsched.rewrite.gradients.selection import influenced, influencing
 from hmsched.rewrite.gradients.site import Site

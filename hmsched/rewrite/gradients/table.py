@@ -1,7 +1,7 @@
 """The table of gradients. Keys are operators of ONNX's own domain."""
 
-from hmsched.graph.from_onnx.parsing import domain_of
-from hmsched.graph.from_onnx.structure import Entry
+from hmsched.graph.onnx.parsing import domain_of
+from hmsched.graph.onnx.structure import Entry
 from hmsched.rewrite.gradients import convolution, layers, movement, pointwise, pooling
 from hmsched.rewrite.gradients.site import Gradient
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import onnx
 
 from hmsched.graph import Graph
-from hmsched.graph.from_onnx.parsing import all_graphs, all_nodes, subgraphs
-from hmsched.graph.from_onnx.structure import entries, with_constants
+from hmsched.graph.onnx.parsing import all_graphs, all_nodes, subgraphs
+from hmsched.graph.onnx.structure import entries, with_constants
 from hmsched.rewrite.names import Names
 
 

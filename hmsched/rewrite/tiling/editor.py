@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from hmsched.graph.from_onnx.parsing import opset_versions
-from hmsched.graph.from_onnx.structure import Entry, entries
+from hmsched.graph.onnx.parsing import opset_versions
+from hmsched.graph.onnx.structure import Entry, entries
 from hmsched.graph.window import Span
 from hmsched.rewrite.names import Names
 

@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 
 from hmsched.errors import Error
 from hmsched.graph import Graph, Node, Tensor
-from hmsched.graph.from_onnx.structure import Entry, entries
+from hmsched.graph.onnx.structure import Entry, entries
 from hmsched.graph.window import Span, windows
 from hmsched.rewrite.tiling.editor import Editor, restate
 from hmsched.rewrite.tiling.operators import can_slice

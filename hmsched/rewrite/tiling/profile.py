@@ -7,8 +7,8 @@ from itertools import accumulate
 import onnx
 
 from hmsched.graph import Graph, Node, Tensor
-from hmsched.graph.from_onnx.parsing import opset_versions
-from hmsched.graph.from_onnx.structure import entries
+from hmsched.graph.onnx.parsing import opset_versions
+from hmsched.graph.onnx.structure import entries
 from hmsched.memory import Sharing
 from hmsched.planner import Plan
 from hmsched.rewrite.macs import node_macs

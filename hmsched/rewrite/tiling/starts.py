@@ -3,7 +3,7 @@
 import onnx
 
 from hmsched.graph import Graph
-from hmsched.graph.from_onnx.parsing import opset_versions
+from hmsched.graph.onnx.parsing import opset_versions
 from hmsched.memory import Timeline, build_model
 from hmsched.planner import Plan
 from hmsched.rewrite.tiling.preparation import OLDEST_OPSET, prepared, with_broadcasting

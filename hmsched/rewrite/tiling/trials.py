@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import onnx
 
 from hmsched.graph import Graph, Source
-from hmsched.graph.from_onnx import read_graph
+from hmsched.graph.onnx import read_graph
 from hmsched.planner import Options, Plan, plan_graph
 from hmsched.rewrite.macs import count_macs
 from hmsched.targets.arm import ARM_CPU

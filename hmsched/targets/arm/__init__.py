@@ -1,8 +1,8 @@
 """Arm CPUs, where a convolution can trade scratch for speed."""
 
 from hmsched.graph import Graph, Node
-from hmsched.targets.fusion import PATTERNS
-from hmsched.targets.target import Kernel, Target
+from hmsched.graph.fuse import PATTERNS
+from hmsched.planner.target import Kernel, Target
 
 ALGORITHM_NAMES = ("direct", "im2col", "spatial-pack", "winograd2", "winograd4")
 

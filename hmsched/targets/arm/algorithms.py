@@ -11,11 +11,11 @@ from math import prod
 from typing import NamedTuple
 
 from hmsched.graph import Graph, Node
-from hmsched.graph.from_onnx.facts import Array
+from hmsched.graph.onnx.facts import Array
 from hmsched.graph.window import Window
+from hmsched.planner.target import Kernel
 from hmsched.targets.arm import kernels
 from hmsched.targets.arm.convolution import Convolution, convolution_of
-from hmsched.targets.target import Kernel
 
 _GEMM_BLOCK = 8  # a matrix product keeps 8 x 8 sums
 _DIRECT_BLOCK = 4  # a direct kernel keeps one vector of outputs along a row

@@ -1,5 +1,0 @@
-"""The ONNX reader. Protobuf goes no further than this folder, the rewrites and the writers."""
-
-from hmsched.graph.from_onnx.reader import read_graph
-
-__all__ = ["read_graph"]

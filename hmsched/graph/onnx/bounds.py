@@ -1,0 +1,121 @@
+"""Shapes that depend on data: applying the user's bounds, and asking for those that are missing."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from math import inf
+from typing import NamedTuple
+
+from hmsched.errors import Error, suggestion
+from hmsched.graph.onnx.facts import Type, check_rank, dtype_code
+from hmsched.graph.ranges import Dim, between, high, is_fixed, low, narrow
+from hmsched.units import format_shape, parse_shape
+
+# Stands in for a bound that is still to be given, so that the walk can go on and find the other missing ones.
+_PLACEHOLDER = 2**44
+_PLAUSIBLE = 2**31
+
+
+class _Request(NamedTuple):
+    line: str
+    flag: str
+    has_blanks: bool  # the user has to fill something in
+
+
+class Bounds:
+    """The `--max-shape` values of one walk, and the requests for more."""
+
+    def __init__(self, given: Mapping[str, str | Sequence[int]]) -> None:
+        self._given = {name: _parse(bound) for name, bound in given.items()}
+        self._seen: dict[str, None] = {}
+        self._requests: dict[str, _Request] = {}
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._given
+
+    @property
+    def incomplete(self) -> bool:
+        return bool(self._requests)
+
+    def apply(self, name: str, known: Type, maker: str, reason: str, always_runs: bool) -> Type | None:
+        """`known` with every dim bounded, or None if nothing can be said until the user answers.
+
+        A bound also narrows the unknowns behind the dim, and with them other tensors, if its maker `always_runs`.
+        """
+        self._seen[name] = None
+        if name in self._given:
+            shape, dtype = self._given[name]
+            known = known._replace(dtype=known.dtype or dtype)
+            if known.dtype:
+                return _limited(name, known, shape, always_runs)
+        elif is_complete(known):
+            return known._replace(offer=None) if known.offer else known
+        offered = known.offer is not None and max(map(high, known.offer)) < _PLAUSIBLE
+        tops = [high(dim) for dim in (known.offer if offered else known.shape) or ()]
+        spelled = format_shape([top if top < _PLAUSIBLE else "N" for top in tops])
+        spelled = ("AxBx..." if known.shape is None else spelled) + ("" if known.dtype else ":TYPE")
+        line = f"  {name!r}, from {maker}: {reason}"
+        flag = f"--max-shape {shlex.quote(f'{name}={spelled}')}"
+        self._requests.setdefault(name, _Request(line, flag, has_blanks=bool(set(spelled) & set("NAT"))))
+        if known.shape is None or not known.dtype:
+            return None
+        stand_ins = [_PLACEHOLDER if top == inf else int(top) for top in tops]
+        return _limited(name, known, tuple(stand_ins), always_runs)
+
+    def request(self) -> str:
+        """The message that asks for the missing bounds."""
+        ranked = sorted(self._requests.values(), key=lambda request: not request.has_blanks)
+        lines = [request.line for request in ranked]
+        shown = [*lines[:4], f"  and {len(lines) - 4} more"] if len(lines) > 5 else lines
+        blanks = sum(request.has_blanks for request in ranked)
+        cure = "Give the largest shape that your data can make" + ", in place of the capitals" * bool(blanks)
+        if blanks < len(ranked):
+            cure += f". {'The other' if blanks else 'These'} bounds always hold, and smaller ones save memory"
+        heading = f"the size of {len(lines)} tensor{'s' * (len(lines) > 1)} cannot be known from the file:"
+        return "\n".join([heading, *shown, f"{cure}:", "  " + " ".join(request.flag for request in ranked)])
+
+    def finish(self) -> None:
+        """Refuse the model if a bound is missing, or names no tensor."""
+        if self._requests:
+            raise Error(self.request())
+        for name in self._given:
+            if name not in self._seen:
+                cure = f"{suggestion(name, list(self._seen))}\nAn input's shape is set with --input-shape."
+                raise Error(f"--max-shape names {name!r}, which no node that runs makes; {cure}")
+
+    def saw(self, names: tuple[str, ...]) -> None:
+        if self._given:
+            self._seen.update(dict.fromkeys(names))
+
+
+def is_complete(known: Type) -> bool:
+    shape = known.shape
+    return bool(known.dtype) and shape is not None and (is_fixed(shape) or all(high(dim) < inf for dim in shape))
+
+
+def _parse(bound: str | Sequence[int]) -> tuple[tuple[int, ...], str]:
+    """`2x7`, or `2x7:float32` for the output of an unknown operator."""
+    shape, _, dtype = bound.partition(":") if isinstance(bound, str) else (bound, "", "")
+    if dtype and not dtype_code(dtype):
+        raise Error(f"{dtype!r} is not an element type; use NumPy's name, such as float32 or int8")
+    dims = parse_shape(shape)
+    check_rank(len(dims), "a --max-shape")
+    return dims, dtype
+
+
+def _limited(name: str, known: Type, bound: tuple[int, ...], always_runs: bool) -> Type:
+    if known.shape is None or (known.vague and known.length is None):
+        shape = tuple(between(0, top) for top in bound)
+        return Type(known.dtype, shape, length=known.length, vague=known.length is not None)
+    given = f"--max-shape gives {name!r} the shape {format_shape(bound)}"
+    pattern = format_shape([dim if isinstance(dim, int) else "N" for dim in known.shape])
+    if len(bound) != len(known.shape):
+        raise Error(f"{given}, but its rank is {len(known.shape)}; write it as {pattern}")
+    if any(top < low(dim) for dim, top in zip(known.shape, bound, strict=True)):
+        raise Error(f"{given}, but it is at least {format_shape([max(0, low(dim)) for dim in known.shape])}; raise it")
+
+    def limited(dim: Dim, top: int) -> Dim:
+        if always_runs and high(dim) == inf:
+            narrow(dim, top)
+        return dim if high(dim) <= top else between(max(0, low(dim)), top)
+
+    return known._replace(shape=tuple(map(limited, known.shape, bound)), offer=None)

@@ -1,0 +1,42 @@
+"""Shapes through If and SequenceMap, whose bodies carry nothing from one run to the next."""
+
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+
+from hmsched.errors import Error
+from hmsched.graph.onnx.control import Body, Flow, FlowRule, Walker, one_of, scalar
+from hmsched.graph.onnx.facts import Operator, Type, Uncertain, Value
+from hmsched.graph.onnx.sequences import any_of, sequence_of
+from hmsched.graph.ranges import Shape, choice
+
+
+def _if(walker: Walker, op: Operator) -> Flow:
+    condition = scalar(op, op.input(0), 0, 1)
+    if isinstance(condition, int):
+        body = walker.body(op, "then_branch" if condition else "else_branch", [])
+        return Flow(body.types, [body], forwards=True)
+    then, otherwise = (walker.body(op, label, []) for label in ("then_branch", "else_branch"))
+    taken = choice()
+    return Flow([one_of(a, b, taken) for a, b in zip(then.types, otherwise.types, strict=True)], [then, otherwise])
+
+
+def _sequence_map(walker: Walker, op: Operator) -> Flow:
+    types = [op.type(index) for index in range(len(op.inputs))]
+    if not types[0].parts or any(known.length is not None and not known.parts for known in types):
+        raise Error("the parts of its sequence are not known\nExport the model without SequenceMap.")
+
+    def mapped(pick: Callable[[Sequence[Shape]], Shape]) -> Body:
+        inputs = [Value("", Type(known.dtype, pick(known.parts)) if known.parts else known) for known in types]
+        return walker.body(op, "body", inputs)
+
+    def collected(parts: Sequence[Type]) -> Type:
+        if any(part.vague for part in parts):
+            raise Uncertain("the axes of its body's results differ from run to run")
+        return sequence_of(parts[0].dtype, [part.shape or () for part in parts], types[0].length)
+
+    count = min(len(known.parts) for known in types if known.parts)
+    each = [mapped(itemgetter(index)).types for index in range(count)]
+    return Flow([collected(parts) for parts in zip(*each, strict=True)], [mapped(any_of)])
+
+
+FLOWS: dict[str, FlowRule] = {"If": _if, "SequenceMap": _sequence_map}

@@ -1,0 +1,154 @@
+"""One operator's output types: by our rule if it has one, else by ONNX's own inference."""
+
+import re
+from collections.abc import Callable, Mapping
+from math import inf
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper, shape_inference
+
+from hmsched.errors import Error
+from hmsched.graph.onnx import classical, contrib, layout, rules, scaling, selections, sequences
+from hmsched.graph.onnx.facts import Operator, Type, Uncertain, dtype_code, dtype_name
+from hmsched.graph.onnx.forms import Form, schema_of
+from hmsched.graph.onnx.parsing import domain_of
+from hmsched.graph.ranges import Dim, between, high, is_fixed
+
+RULES = {
+    **rules.RULES,
+    **layout.RULES,
+    **scaling.RULES,
+    **selections.RULES,
+    **sequences.RULES,
+    **classical.RULES,
+    **contrib.RULES,
+}
+
+# The inputs whose values set a shape, for the operators that ONNX infers. It guesses when it is not given them.
+_SETTINGS = {
+    **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow"), (0,)),
+    **dict.fromkeys(("AffineGrid", "CenterCropPad", "OneHot", "Unpack"), (1,)),
+    "Col2Im": (1, 2),
+    "DFT": (1, 2),
+    "MelWeightMatrix": (0, 1),
+    "STFT": (1, 3),
+}
+_ONNX_ERRORS = (shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, ValueError, IndexError)
+
+
+class Undescribed(Uncertain):
+    """An operator that neither a rule nor ONNX knows."""
+
+
+class Inference:
+    """Infers operators one at a time, and remembers those that repeat."""
+
+    def __init__(self, opsets: Mapping[str, int]) -> None:
+        self._imports = [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
+        self._known: dict[object, list[Type]] = {}
+
+    def output_types(self, op: Operator, form: Form) -> list[Type]:
+        """The outputs' types, in which a dim that depends on data may be unbounded."""
+        key = (form, *(value and value.type for value in op.inputs))
+        if key in self._known:
+            return self._known[key]
+        types = RULES.get(op.kind, self._by_onnx)(op)
+        if not op.used_values and all(known.shape is not None and is_fixed(known.shape) for known in types):
+            self._known[key] = types
+        return types
+
+    def element_types(self, op: Operator) -> list[Type]:
+        """What can be told of the outputs without any shapes."""
+        try:
+            return [Type(known.dtype, None) for known in self._infer(op, {}, None, [])]
+        except (Error, Uncertain):
+            return [Type("", None)] * len(op.entry.outputs)
+
+    def _by_onnx(self, op: Operator) -> list[Type]:
+        _schema(op)  # an unknown operator needs none of its inputs' axes
+        settings = self._settings(op)
+        shapes = [op.shape(index) for index in range(len(op.inputs)) if op.has(index)]
+        ranged: list[Dim] = list(dict.fromkeys(dim for shape in shapes for dim in shape if not isinstance(dim, int)))
+        return self._with_ranges(op, settings, ranged) if ranged else self._infer(op, settings, _top, [])
+
+    def _settings(self, op: Operator) -> dict[str, onnx.TensorProto]:
+        indices = (1,) if op.kind.startswith("Reduce") else _SETTINGS.get(op.kind, ())
+        values = [op.input(index) for index in indices if op.has(index) and op.fixed(index) is not None]
+        return {value.name: numpy_helper.from_array(np.asarray(op.evaluate(value))) for value in values}
+
+    def _with_ranges(self, op: Operator, settings: dict[str, onnx.TensorProto], ranged: list[Dim]) -> list[Type]:
+        """Dims that pass through keep their formula. The rest grow with the inputs, so the top corner bounds them."""
+        named = self._infer(op, settings, lambda dim: str(ranged.index(dim)) if dim in ranged else _top(dim), ranged)
+        try:
+            corner = self._infer(op, settings, _top, [])
+        except Error:  # the bounds of two dims that must be equal need not be
+            return named
+        return [_capped(known, most) for known, most in zip(named, corner, strict=True)]
+
+    def _infer(
+        self,
+        op: Operator,
+        settings: dict[str, onnx.TensorProto],
+        spell: Callable[[Dim], int | str] | None,
+        ranged: list[Dim],
+    ) -> list[Type]:
+        node, schema = op.entry.proto, _schema(op)
+        if node.domain == "ai.onnx":
+            node = onnx.NodeProto(op_type=node.op_type, input=node.input, output=node.output, attribute=node.attribute)
+        types = {value.name: _proto(value.type, spell) for value in op.inputs if value and value.type}
+        if not schema.has_type_and_shape_inference_function:
+            # Early versions of an operator lack the inference of the later ones, whose shapes are the same.
+            later = (schema_of(node.op_type, node.domain, version) for version in range(op.version, op.version + 16))
+            able = [found for found in later if found and found.has_type_and_shape_inference_function]
+            if not able:
+                raise Undescribed(f"ONNX does not define the shapes that {op.kind} makes")
+            schema = able[0]
+            kept = [attribute for attribute in node.attribute if attribute.name in schema.attributes]
+            node = onnx.NodeProto(
+                op_type=node.op_type, domain=node.domain, input=node.input, output=node.output, attribute=kept
+            )
+        try:
+            found = shape_inference.infer_node_outputs(schema, node, types, settings, opset_imports=self._imports)
+        except _ONNX_ERRORS as error:
+            raise Error(re.sub(r"\[\w+Error\] ", "", str(error)).strip().partition("\n")[0][:300]) from None
+        return [_type(found.get(name), ranged) for name in op.entry.outputs]
+
+
+def _schema(op: Operator) -> onnx.defs.OpSchema:
+    node = op.entry.proto
+    if schema := schema_of(node.op_type, domain_of(node), op.version):
+        return schema
+    if schema_of(node.op_type, domain_of(node), onnx.defs.onnx_opset_version()):
+        raise Undescribed(f"{op.kind} is newer than the model's opset {op.version}")
+    raise Undescribed(f"{op.kind} is not an operator that hmsched knows")
+
+
+def _capped(named: Type, corner: Type) -> Type:
+    if corner.shape is None:
+        return named
+    pairs = zip(named.shape or [between(0, inf)] * len(corner.shape), corner.shape, strict=True)
+    return named._replace(shape=tuple(a if high(b) <= high(a) < inf else between(0, high(b)) for a, b in pairs))
+
+
+def _top(dim: Dim) -> int:
+    return int(high(dim))
+
+
+def _proto(known: Type, spell: Callable[[Dim], int | str] | None) -> onnx.TypeProto:
+    dims = None if spell is None or known.shape is None else [spell(dim) for dim in known.shape]
+    proto = helper.make_tensor_type_proto(dtype_code(known.dtype), dims)
+    return proto if known.length is None else helper.make_sequence_type_proto(proto)
+
+
+def _type(proto: onnx.TypeProto | None, ranged: list[Dim]) -> Type:
+    if proto is None:
+        return Type("", None)
+    tensor = proto.tensor_type
+    if not tensor.HasField("shape"):
+        return Type(dtype_name(tensor.elem_type or proto.sequence_type.elem_type.tensor_type.elem_type), None)
+    named = {str(index): dim for index, dim in enumerate(ranged)}
+    dims = (
+        d.dim_value if d.HasField("dim_value") else named.get(d.dim_param, between(0, inf)) for d in tensor.shape.dim
+    )
+    return Type(dtype_name(tensor.elem_type), tuple(dims))

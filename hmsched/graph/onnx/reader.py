@@ -1,0 +1,76 @@
+"""An ONNX file to a `Graph`."""
+
+import gc
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import onnx
+
+from hmsched.errors import Error
+from hmsched.frozen import FrozenDict
+from hmsched.graph.core import Graph, Source
+from hmsched.graph.onnx.bounds import Bounds
+from hmsched.graph.onnx.described import Descriptions
+from hmsched.graph.onnx.inputs import bind_inputs
+from hmsched.graph.onnx.parsing import opset_versions, parse_model
+from hmsched.graph.onnx.walk import Walk
+from hmsched.units import format_shape, parse_shape, whole
+
+STATE_KEY = "hmsched.state"  # in the model's metadata: a JSON object from outputs to the inputs that they become
+
+
+def read_graph(
+    source: Source,
+    dims: Mapping[str, int],
+    input_shapes: Mapping[str, str | Sequence[int]],
+    max_shapes: Mapping[str, str | Sequence[int]],
+) -> Graph:
+    """The graph of an ONNX model at the given shapes."""
+    model = parse_model(source)
+    notes: list[str] = []
+    dims = {name: whole(value, f"the dim {name!r}") for name, value in dims.items()}
+    shapes = {name: parse_shape(shape) for name, shape in input_shapes.items()}
+    inputs, dims = bind_inputs(model.graph, dims, shapes, notes)
+    opsets = opset_versions(model)
+    if opsets.get("", 1) < 1:
+        raise Error(f"its opset {opsets['']} does not exist; export the model again")
+    if opsets.get("", 1) > onnx.defs.onnx_opset_version():
+        raise Error(
+            f"it uses opset {opsets['']}, and the installed onnx package knows those up to "
+            f"{onnx.defs.onnx_opset_version()}; run `pip install -U onnx`, or export it for an older opset"
+        )
+    walk = Walk(opsets, Descriptions(model.graph, inputs, dims), Bounds(max_shapes), source.path and source.path.parent)
+    with np.errstate(all="ignore"), _collector_paused():
+        graph = walk.model(model.graph, source.name, inputs)
+    bounds = FrozenDict(
+        (name, given if isinstance(given, str) else format_shape(given)) for name, given in max_shapes.items()
+    )
+    return replace(
+        graph, dims=FrozenDict(dims), max_shapes=bounds, state=_state(model), notes=(*notes, *walk.notes), source=source
+    )
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The walk keeps nearly all that it makes, so looking for garbage meanwhile only doubles its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _state(model: onnx.ModelProto) -> Mapping[str, str]:
+    text = next((entry.value for entry in model.metadata_props if entry.key == STATE_KEY), "{}")
+    try:
+        pairs = json.loads(text)
+        if all(isinstance(name, str) for name in pairs.values()):
+            return FrozenDict(pairs)
+    except (ValueError, AttributeError, RecursionError):
+        pass
+    raise Error(f"its metadata {STATE_KEY!r} is not a JSON object from outputs to inputs; mend or remove it")

@@ -1,0 +1,222 @@
+"""The shape walk: each node in turn gets its output types, and becomes a constant or a step."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import onnx
+
+from hmsched.errors import Error
+from hmsched.graph import limits
+from hmsched.graph.core import Graph, Node
+from hmsched.graph.onnx import branches, loops
+from hmsched.graph.onnx.bounds import Bounds, is_complete
+from hmsched.graph.onnx.control import Blocked, Body, Flow
+from hmsched.graph.onnx.described import Descriptions
+from hmsched.graph.onnx.evaluation import Evaluator
+from hmsched.graph.onnx.facts import TEXT, Operator, Type, Uncertain, Value, check_rank
+from hmsched.graph.onnx.forms import Form, Forms
+from hmsched.graph.onnx.inference import Inference, Undescribed
+from hmsched.graph.onnx.parsing import all_nodes
+from hmsched.graph.onnx.scope import LocatedError, Scope
+from hmsched.graph.onnx.stored import constant_tensor
+from hmsched.graph.onnx.structure import Entry, sorted_entries
+from hmsched.graph.ranges import Dim, Ranged, high, is_fixed
+from hmsched.graph.traits import Trait, having
+from hmsched.units import format_shape
+
+_FLOWS = {**branches.FLOWS, **loops.FLOWS}
+_RANDOM = having(Trait.RANDOM)
+_READ_ONLY_SHAPES = frozenset({"Shape", "Size", "EyeLike"})
+# What a rule raises when a node's inputs have the wrong rank, count or kind.
+_MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, StopIteration)
+
+
+class Walk:
+    """One pass over a model, bodies included."""
+
+    def __init__(self, opsets: Mapping[str, int], stated: Descriptions, bounds: Bounds, folder: Path | None) -> None:
+        self.bounds = bounds
+        self.notes: dict[str, None] = {}
+        self._stated, self._forms = stated, Forms(opsets)
+        self._evaluate, self._inference = Evaluator(opsets, folder), Inference(opsets)
+        self._scope = Scope(onnx.GraphProto())
+        self._count_classes: dict[Dim, int] = {}
+        self._walked: set[tuple[object, ...]] = set()
+        self._nodes = self._revisits = 0
+
+    def model(self, graph: onnx.GraphProto, name: str, inputs: Mapping[str, Type]) -> Graph:
+        """The main graph, or a refusal that asks for every missing bound."""
+        self._nodes = len(graph.node)
+        body = self._graph(name, Scope(graph), [Value(name, known) for name, known in inputs.items()])
+        self.bounds.finish()
+        return body.graph
+
+    def body(self, op: Operator, label: str, inputs: Sequence[Value]) -> Body:
+        """Walk the operator's body of this name, given its inputs."""
+        graph = next((item.g for item in op.entry.proto.attribute if item.name == label and item.HasField("g")), None)
+        if graph is None:
+            raise Error(f"it has no {label}")
+        scope = Scope(graph, self._scope, (*self._scope.path, op.entry.position, label))
+        self._count(scope, inputs)
+        weights = {tensor.name for tensor in graph.initializer}
+        names = [value.name for value in graph.input]
+        if len(names) < len(inputs) or not weights.issuperset(names[len(inputs) :]) or len(set(names)) < len(names):
+            raise Error(f"its {label} has {len(names)} inputs, where {len(inputs)} distinct ones are needed")
+        for name, value in zip(names, inputs, strict=False):
+            value.name = name
+        return self._graph(label, scope, inputs)
+
+    def _count(self, scope: Scope, inputs: Sequence[Value]) -> None:
+        if scope.path in self._walked:
+            parts = sum(len(value.type.parts or ()) for value in inputs if value.type)
+            self._revisits += len(scope.proto.node) + 1 + parts // 8  # a part costs a fraction of a node
+        else:
+            self._walked.add(scope.path)
+            self._nodes += len(scope.proto.node)
+        if self._nodes > limits.NODES:
+            raise LocatedError(f"it has more than the limit of {limits.NODES:,} nodes; plan a part of it")
+        if self._revisits > limits.REVISITED_NODES:
+            raise LocatedError(
+                f"following its loops takes more than the limit of {limits.REVISITED_NODES:,} node visits; "
+                "give the loops' states fixed shapes, or plan a body as a model"
+            )
+
+    def _graph(self, name: str, scope: Scope, inputs: Sequence[Value]) -> Body:
+        entries = sorted_entries(scope.proto, scope.outer or ())
+        for tensor in scope.proto.initializer:
+            scope.store(tensor.name, tensor)
+        for sparse in scope.proto.sparse_initializer:
+            scope.store(sparse.values.name, sparse)
+        scope.values.update((value.name, value) for value in inputs)
+        outer, self._scope = self._scope, scope
+        try:
+            for entry in entries:
+                self._visit(entry)
+        finally:
+            self._scope = outer
+        outputs = [scope[value.name] for value in scope.proto.output]
+        if self.bounds.incomplete:  # the model will be refused, and the walk goes on only to find what else to ask
+            return Body(Graph(name, (), {}, (), ()), outputs)
+        return Body(scope.graph(name, inputs, outputs, self._count_classes), outputs)
+
+    def _visit(self, entry: Entry) -> None:
+        inputs = [self._scope[name] if name else None for name in entry.inputs]
+        try:
+            if entry.proto.op_type == "Constant" and entry.proto.domain in ("", "ai.onnx"):
+                (name,) = entry.outputs
+                self._scope.store(name, constant_tensor(entry.proto))
+            else:
+                form = self._forms.of(entry)
+                self._record(Operator(entry, form.kind, form.version, form.attributes, inputs, self._evaluate), form)
+        except (Error, *_MALFORMED) as error:
+            raise self._refusal(entry, inputs, error) from None
+
+    def _record(self, op: Operator, form: Form) -> None:
+        scope, entry = self._scope, op.entry
+        operands = [value for value in op.inputs if value] + [scope[name] for name in entry.captured]
+        flow = self._flow(op, form) if all(value.type for value in operands) else None
+        if flow and any(entry.outputs[len(flow.types) :]):
+            raise Error(f"it has {len(entry.outputs)} outputs, and the operator makes {len(flow.types)}")
+        reads = {value.name: None for value in _needing_values(op, operands) if not value.constant}
+        # An unknown operator without inputs can only be a source of data.
+        constant = not reads and not _is_random(op) and (bool(operands) or not form.domain)
+        anchors = _anchors(operands, reads)
+        for index, name in enumerate(entry.outputs):
+            value = Value(name, None, constant, op, anchors if constant else frozenset())
+            op.outputs.append(value)
+            if name:
+                scope.values[name] = value
+            if name and flow:
+                value.type = self._settled(op, value, flow.types[index], flow.reason)
+                value.same_as = flow.bodies[0].outputs[index] if flow.forwards else None
+        self.bounds.saw(entry.outputs)
+        bodies = tuple(body.graph for body in flow.bodies) if flow and flow.bodies else ()
+        scope.bodies += bodies
+        after = tuple(sorted({scope.makers[name] for name in anchors if name in scope.makers})) if anchors else ()
+        names = (entry.inputs, tuple(filter(None, entry.outputs)), tuple(reads))
+        node = Node(
+            entry.name, form.op, *names, entry.position, form.domain, op.attributes, after, bodies, (), op.version
+        )
+        if constant:
+            scope.constant_makers.update(dict.fromkeys(node.outputs, node))
+        else:
+            scope.add_step(node)
+
+    def _flow(self, op: Operator, form: Form) -> Flow | None:
+        """The operator's output types, or None where they wait for a bound that has been asked for."""
+        try:
+            if op.kind in _FLOWS:
+                return _FLOWS[op.kind](self, op)
+            if form.has_body and form.op != "FlexAttention":  # whose bodies are formulas inside its kernel
+                raise Error("it runs a subgraph in a way that hmsched does not know\nPlan that subgraph as a model.")
+            return Flow(self._inference.output_types(op, form))
+        except Blocked:
+            return None
+        except Undescribed as error:
+            self.notes[f"{op.kind} is not a known operator: its sizes are as stated, and it has no scratch."] = None
+            stale = self._stated.are_stale(self._scope, op)
+            lack = "its value_info is for other shapes" if stale else "no value_info gives its whole shape"
+            return Flow(self._stated.output_types(self._scope, op, self.bounds), reason=f"{error}, and {lack}")
+        except Uncertain as error:
+            if op.kind in _FLOWS:
+                raise Error(str(error)) from None
+            return Flow(self._inference.element_types(op), reason=str(error))
+
+    def _settled(self, op: Operator, value: Value, known: Type, reason: str) -> Type | None:
+        """The type with the user's bound applied, or None if nothing can be said without one."""
+        if known.dtype == TEXT and not value.constant:
+            raise Error(
+                f"its output {value.name!r} holds strings, which have no fixed size\n"
+                "Export the model with numbers there, and turn them into text outside it."
+            )
+        shape = known.shape or ()
+        check_rank(len(shape))
+        if not all(dim >= 0 if type(dim) is int else type(dim) is Ranged and high(dim) >= 0 for dim in shape):
+            raise Error(f"it would make the impossible shape {format_shape(shape)[:100]}")
+        if known.offer or value.name in self.bounds or not is_complete(known):
+            reason = reason or op.doubt or "it depends on the data"
+            try:
+                return self.bounds.apply(value.name, known, op.entry.label, reason, self._scope.outer is None)
+            except Error as error:
+                raise LocatedError(*error.args) from None
+        return known
+
+    def _refusal(self, entry: Entry, inputs: list[Value | None], error: Exception) -> Error:
+        if isinstance(error, LocatedError):
+            return error
+        if self.bounds.incomplete:  # the fault may lie in a stand-in for a missing bound
+            return LocatedError(self.bounds.request())
+        shapes = [format_shape(v.type.shape) for v in inputs[:6] if v and v.type and v.type.shape is not None]
+        given = f", given {' and '.join(shapes)}," if shapes else ""
+        cause = str(error) if isinstance(error, Error) else "its inputs or attributes are not what the operator takes"
+        cure = "" if "\n" in cause else "\nCheck the input shapes, or export the model again."
+        return LocatedError(f"{entry.label}{given} cannot be planned: {cause}{cure}")
+
+
+def _needing_values(op: Operator, operands: list[Value]) -> list[Value]:
+    """The operands whose bytes the operator reads, and not only their type or a shape that is known."""
+    if op.kind in _READ_ONLY_SHAPES:
+        return [
+            value for value in operands if not value.type or value.type.vague or not is_fixed(value.type.shape or ())
+        ]
+    return operands[:1] if op.kind == "CastLike" else operands
+
+
+def _anchors(operands: list[Value], reads: Mapping[str, None]) -> frozenset[str]:
+    """The run-time tensors whose shapes, but not bytes, the operator needs."""
+    found: set[str] = set()
+    for value in operands:
+        if value.name not in reads:
+            found.update(value.anchors if value.constant else (value.name,))
+    return frozenset(found)
+
+
+def _is_random(op: Operator) -> bool:
+    if op.kind in _FLOWS:
+        return any(node.op_type in _RANDOM or node.op_type == "Dropout" for node in all_nodes([op.entry.proto]))
+    if op.kind == "Dropout" and op.has(2):
+        try:
+            return op.numbers(2) != [False]
+        except Uncertain:
+            return True
+    return op.kind in _RANDOM

@@ -1,0 +1,196 @@
+"""From the flatbuffer to plain data, trusting none of its offsets and indices."""
+
+import re
+import struct
+from collections.abc import Iterator
+from math import prod
+from typing import Any
+
+import tflite
+from flatbuffers import flexbuffers
+
+from hmsched.errors import Error
+from hmsched.graph import limits
+from hmsched.graph.core import Tensor, element_bits
+from hmsched.graph.tflite.model import LARGEST_ARENA, PLAN_KEY, Model, Operator, Subgraph
+from hmsched.graph.tflite.operators import OPTIONS, WITH_CUSTOM_OPTIONS
+from hmsched.graph.tflite.resizing import check_output, resized
+
+_SCHEMA_VERSION = 3
+_TYPES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
+_TYPES |= {19: "int2", 20: "uint4", 21: "float8_e4m3fn", 22: "float8_e5m2"}  # newer than the generated readers
+_UNSIZED = ("string", "variant")
+
+
+class Damaged(Error):
+    """The file contradicts itself."""
+
+    def __init__(self, fault: str) -> None:
+        super().__init__(f"this TFLite file is damaged or cut short: {fault}; copy or convert it again")
+
+
+def parse_model(data: bytes) -> Model:
+    """Everything in the file that bears on memory."""
+    try:
+        return _Parser(data).model()
+    except (struct.error, LookupError, ValueError, TypeError, OverflowError, RecursionError):
+        raise Damaged(f"it refers to data that its {len(data):,} bytes do not hold") from None
+
+
+def items(table: Any, field: str) -> Iterator[Any]:
+    """The elements of a generated reader's vector."""
+    return map(getattr(table, field), range(getattr(table, f"{field}Length")()))
+
+
+def _numbers(table: Any, field: str) -> Any:
+    """A vector of numbers as an array over the file's bytes, which NumPy checks to be there."""
+    return getattr(table, f"{field}AsNumpy")() if getattr(table, f"{field}Length")() else ()
+
+
+def _open_dims(tensor: Any) -> int:
+    """How many dims the converter did not know, and stored as 1."""
+    return list(_numbers(tensor, "ShapeSignature")[: limits.RANK]).count(-1)
+
+
+def _indices(table: Any, field: str, count: int, least: int = 0) -> tuple[int, ...]:
+    numbers = _numbers(table, field)
+    if len(numbers) and not least <= numbers.min() <= numbers.max() < count:
+        raise Damaged(f"a list of {field.lower()} names a tensor that does not exist")
+    return tuple(map(int, numbers))
+
+
+class _Parser:
+    def __init__(self, data: bytes) -> None:
+        self.data, self.root = data, tflite.Model.GetRootAs(data)
+        self.buffer_bytes = tuple(map(self._stored_bytes, items(self.root, "Buffers")))
+        self.ops = [self._op(code) for code in items(self.root, "OperatorCodes")]
+        self.names: dict[str, set[str]] = {"subgraph": set(), "tensor": set(), "operator": set()}
+        self.text_bytes = 0
+
+    def model(self) -> Model:
+        root = self.root
+        if root.Version() != _SCHEMA_VERSION:
+            raise Error(f"its schema version is {root.Version()}, and TFLite Micro reads only 3; convert it again")
+        subgraphs = tuple(self._subgraph(*numbered) for numbered in enumerate(items(root, "Subgraphs")))
+        if not subgraphs:
+            raise Damaged("it has no subgraph")
+        for signature in items(root, "SignatureDefs"):
+            for entry in (*items(signature, "Inputs"), *items(signature, "Outputs")):
+                self._text(entry.Name())
+        metadata = {self._text(entry.Name()): entry.Buffer() for entry in items(root, "Metadata")}
+        if any(buffer >= len(self.buffer_bytes) for buffer in metadata.values()):
+            raise Damaged("its metadata names a buffer that does not exist")
+        count = sum(len(subgraph.tensors) for subgraph in subgraphs)
+        offsets = self._offsets(metadata[PLAN_KEY], count) if PLAN_KEY in metadata else None
+        outer = any(root.Buffers(buffer).Offset() > 1 for one in subgraphs for buffer in one.buffers.values())
+        return Model(subgraphs, self.buffer_bytes, outer, frozenset(metadata), offsets)
+
+    def _offsets(self, buffer: int, count: int) -> tuple[int, ...] | None:
+        """An earlier plan, unless it is one that the interpreter would reject."""
+        words = bytes(_numbers(self.root.Buffers(buffer), "Data"))
+        if len(words) < 4 * (3 + count) or struct.unpack_from("<3i", words)[2] != count:
+            return None
+        offsets = struct.unpack_from(f"<{count}i", words, 12)
+        return offsets if min(offsets, default=0) >= -1 else None
+
+    def _stored_bytes(self, buffer: Any) -> int:
+        if buffer.Offset() <= 1:  # larger ones count from the start of the file, to data behind the flatbuffer
+            return len(_numbers(buffer, "Data"))
+        if buffer.Offset() + buffer.Size() > len(self.data):
+            raise Damaged("some weights lie beyond its end")
+        return int(buffer.Size())
+
+    def _op(self, code: Any) -> str:
+        number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
+        if number != tflite.BuiltinOperator.CUSTOM:
+            return str(tflite.BUILTIN_OPCODE2NAME.get(number, f"BUILTIN_{number}"))
+        name = (code.CustomCode() or b"").decode(errors="backslashreplace")[:200]
+        # A custom operator that is called ADD is not the builtin, and must not be planned as it.
+        return f"CUSTOM {name}".strip() if not name or name in tflite.BUILTIN_OPCODE2NAME.values() else name
+
+    def _text(self, raw: bytes | None) -> str:
+        self.text_bytes += len(raw or b"")
+        if self.text_bytes > 64 * len(self.data):  # strings may be shared, but not a long one by everything
+            raise Damaged("its names overlap")
+        return (raw or b"").decode(errors="backslashreplace")
+
+    def _unique(self, kind: str, name: str, number: int) -> str:
+        """Names are optional in the file and may repeat, but a plan refers to everything by name."""
+        taken, name = self.names[kind], name or f"{kind}{number}"
+        while name in taken:
+            name += f"#{number}"
+        taken.add(name)
+        return name
+
+    def _subgraph(self, number: int, table: Any) -> Subgraph:
+        stored = list(items(table, "Tensors"))
+        tensors = [self._tensor(tensor) for tensor in stored]
+        buffers = {index: tensor.Buffer() for index, tensor in enumerate(stored) if self._is_constant(tensor)}
+        variables = frozenset(index for index, tensor in enumerate(stored) if tensor.IsVariable())
+        operators = tuple(self._operator(operator, tensors, stored) for operator in items(table, "Operators"))
+        for operator in operators:
+            for index, shape in resized(operator, tensors):
+                tensors[index] = Tensor(tensors[index].name, shape, tensors[index].dtype, 0)
+            check_output(operator, tensors, buffers, lambda index: _open_dims(stored[index]))
+        handles = {index for operator in operators if operator.op == "VAR_HANDLE" for index in operator.outputs}
+        for index, tensor in enumerate(tensors):
+            # A handle points into its kernel's own data.
+            size = self.buffer_bytes[buffers[index]] if index in buffers else 0 if index in handles else _size(tensor)
+            tensors[index] = Tensor(tensor.name, tensor.shape, tensor.dtype, size)
+        inputs, outputs = (_indices(table, field, len(tensors)) for field in ("Inputs", "Outputs"))
+        resizable = any(_open_dims(stored[index]) for index in inputs)
+        name = self._unique("subgraph", self._text(table.Name()), number)
+        return Subgraph(name, tuple(tensors), inputs, outputs, operators, buffers, variables, resizable)
+
+    def _is_constant(self, tensor: Any) -> bool:
+        return bool(self.buffer_bytes and self.buffer_bytes[tensor.Buffer()]) and not tensor.IsVariable()
+
+    def _tensor(self, table: Any) -> Tensor:
+        name = self._unique("tensor", self._text(table.Name()), len(self.names["tensor"]))
+        if table.ShapeLength() > limits.RANK or table.Type() not in _TYPES:
+            raise Damaged(f"the tensor {name!r} has an unknown type or an impossible rank")
+        if quantization := table.Quantization():
+            for field in ("Min", "Max", "Scale", "ZeroPoint"):
+                _numbers(quantization, field)
+        return Tensor(name, tuple(map(int, _numbers(table, "Shape"))), _TYPES[table.Type()], 0)
+
+    def _operator(self, table: Any, tensors: list[Tensor], stored: list[Any]) -> Operator:
+        op = self.ops[table.OpcodeIndex()]
+        inputs, outputs = _indices(table, "Inputs", len(tensors), -1), _indices(table, "Outputs", len(tensors))
+        options = dict(self._options(op, table))
+        if op == "FULLY_CONNECTED" and len(inputs) > 1 and (quantization := stored[inputs[1]].Quantization()):
+            options["per_channel"] = quantization.ScaleLength() > 1
+        calls = tuple(value for key, value in options.items() if key.endswith("_subgraph_index"))
+        if not all(0 <= called < self.root.SubgraphsLength() for called in calls):
+            raise Damaged(f"an operator {op} calls a subgraph that does not exist")
+        name = self._unique("operator", tensors[outputs[0]].name if outputs else op, len(self.names["operator"]))
+        return Operator(name, op, inputs, outputs, options, calls)
+
+    def _options(self, op: str, table: Any) -> Iterator[tuple[str, Any]]:
+        if op in WITH_CUSTOM_OPTIONS:
+            options = flexbuffers.GetRoot(bytes(_numbers(table, "CustomOptions"))).AsMap
+            for key in ("fft_length", "max_detections", "max_classes_per_detection", "num_classes"):
+                if key in options.Keys.Value:
+                    yield key, options[key].AsInt
+        elif op in OPTIONS and (stored := table.BuiltinOptions()):
+            kind, fields = OPTIONS[op]
+            if table.BuiltinOptionsType() == getattr(tflite.BuiltinOptions, kind):
+                reader = getattr(tflite, kind)()
+                reader.Init(stored.Bytes, stored.Pos)
+                for field in fields:
+                    value = getattr(reader, field)()
+                    key = re.sub(r"(?<!^)(?=[A-Z])", "_", field).lower()
+                    yield key, value if isinstance(value, int) else self._text(value)
+
+
+def _size(tensor: Tensor) -> int:
+    """The bytes that the interpreter gives a tensor; it packs no type that it computes."""
+    if tensor.dtype in _UNSIZED or min(tensor.shape, default=0) < 0:
+        raise Error(
+            f"the {tensor.dtype} tensor {tensor.name!r} has no fixed size, which TFLite Micro needs; "
+            "convert the model with static shapes, and without strings or tensor lists"
+        )
+    size = prod(tensor.shape) * (4 if tensor.dtype == "resource" else max(1, element_bits(tensor.dtype) // 8))
+    if size > LARGEST_ARENA:
+        raise Error(f"the tensor {tensor.name!r} is over 2 GiB, which TFLite Micro cannot hold; use a smaller input")
+    return size

@@ -1,0 +1,151 @@
+"""A TFLite model's subgraphs as a `Graph` and its bodies."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from math import prod
+
+from hmsched.errors import Error, suggestion
+from hmsched.frozen import FrozenDict
+from hmsched.graph import limits
+from hmsched.graph.core import Graph, Node, Source
+from hmsched.graph.tflite.effects import NUMBERED_OPERATORS, must_follow
+from hmsched.graph.tflite.model import OUTER_WEIGHTS, Model, Operator, Subgraph
+from hmsched.graph.tflite.operators import ARGUMENTS, DETECTION, DOMAIN, KNOWN
+from hmsched.graph.tflite.parsing import Damaged, parse_model
+from hmsched.units import format_shape, parse_shape
+
+_Shapes = Mapping[str, str | Sequence[int]]
+_MOST_REPEATED_NODES = 20_000  # a subgraph is planned once for every place that calls it
+_WITHOUT_INPUTS = ("CALL_ONCE", "VAR_HANDLE")
+
+
+def read_graph(source: Source, dims: Mapping[str, int], input_shapes: _Shapes, max_shapes: _Shapes) -> Graph:
+    """The graph of a TFLite model. Its shapes are stored, so the options can only confirm them."""
+    model = parse_model(source.data)
+    graph = _Reader(model).graph(0, ())
+    _check_shape_options(graph, dims, input_shapes, max_shapes)
+    buffers = {buffer for subgraph in model.subgraphs for buffer in subgraph.buffers.values()}
+    constant_bytes = sum(model.buffer_bytes[buffer] for buffer in buffers)
+    return replace(graph, name=source.name, constant_bytes=constant_bytes, notes=tuple(_notes(model)), source=source)
+
+
+class _Reader:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.allowance = _MOST_REPEATED_NODES + sum(len(subgraph.operators) + 1 for subgraph in model.subgraphs)
+
+    def graph(self, number: int, callers: tuple[int, ...]) -> Graph:
+        subgraph = self.model.subgraphs[number]
+        self.allowance -= len(subgraph.operators) + 1
+        if number in callers or len(callers) > limits.NESTING or self.allowance < 0:
+            raise Error(f"the subgraph {subgraph.name!r} calls itself, or calls nest too deeply; flatten the model")
+        _check_flow(subgraph)
+        inputs = _arena_names(subgraph, subgraph.inputs)
+        arguments = Node(f"{subgraph.name} {ARGUMENTS}", ARGUMENTS, (), inputs, (), -1, DOMAIN)
+        nodes = [arguments] if callers and inputs else []
+        first = tuple(range(len(nodes)))
+        for position, earlier in enumerate(must_follow(self.model, subgraph)):
+            operator = subgraph.operators[position]
+            nodes.append(
+                Node(
+                    name=operator.name,
+                    op=operator.op,
+                    inputs=tuple(subgraph.tensors[index].name if index >= 0 else "" for index in operator.inputs),
+                    outputs=_arena_names(subgraph, operator.outputs),
+                    reads=_arena_names(subgraph, operator.inputs),
+                    position=position,
+                    domain=DOMAIN,
+                    attributes=FrozenDict(operator.options),
+                    after=(*first, *(other + len(first) for other in earlier)),
+                    bodies=tuple(self.graph(called, (*callers, number)) for called in operator.calls),
+                )
+            )
+        computed = {*inputs, *(name for node in nodes for name in node.outputs)}
+        return Graph(
+            name=subgraph.name,
+            nodes=tuple(nodes),
+            tensors=FrozenDict((tensor.name, tensor) for tensor in subgraph.tensors if tensor.name in computed),
+            inputs=() if callers else inputs,
+            outputs=tuple(dict.fromkeys(subgraph.tensors[index].name for index in subgraph.outputs)),
+            constants=FrozenDict((tensor.name, tensor) for tensor in subgraph.tensors if tensor.name not in computed),
+        )
+
+
+def _arena_names(subgraph: Subgraph, indices: Sequence[int]) -> tuple[str, ...]:
+    return tuple(subgraph.tensors[index].name for index in dict.fromkeys(indices) if subgraph.in_arena(index))
+
+
+def _check_flow(subgraph: Subgraph) -> None:
+    """The interpreter runs the operators as they stand, so each tensor must be made once, before it is read."""
+    made = set(subgraph.inputs)
+
+    def need(indices: Sequence[int], reader: str) -> None:
+        for index in indices:
+            if subgraph.in_arena(index) and index not in made:
+                raise Damaged(f"{reader} needs {subgraph.tensors[index].name!r}, which has no data by then")
+
+    for operator in subgraph.operators:
+        _check_operator(operator, subgraph)
+        need(operator.inputs, f"{operator.op} {operator.name!r}")
+        for index in operator.outputs:
+            if index in subgraph.buffers or (index in made and subgraph.in_arena(index)):
+                raise Damaged(f"{operator.op} writes {subgraph.tensors[index].name!r}, which already has a value")
+            made.add(index)
+    need(subgraph.outputs, f"the subgraph {subgraph.name!r}")
+
+
+def _check_operator(operator: Operator, subgraph: Subgraph) -> None:
+    """Refuse operators that use other bytes than those of the tensors that the file gives them."""
+    if operator.op == "ethos-u":
+        raise Error(
+            "it was compiled by Vela, which has fixed its offsets inside the NPU's commands; "
+            "take the arena's size from Vela's report, or plan the model from before Vela"
+        )
+    if operator.op in KNOWN and operator.op not in _WITHOUT_INPUTS and not operator.inputs and not operator.calls:
+        raise Damaged(f"{operator.op} {operator.name!r} has no input")
+    if operator.op in ("CALL_ONCE", "IF", "WHILE") and not operator.calls:
+        raise Damaged(f"{operator.op} {operator.name!r} names no subgraph")
+    if operator.op == "CIRCULAR_BUFFER" and any(map(subgraph.in_arena, operator.outputs)):
+        raise Error(f"CIRCULAR_BUFFER keeps its past in {operator.name!r}; mark that tensor as a variable")
+    if operator.op == DETECTION and operator.outputs:
+        boxes = operator.options.get("max_detections", 0)
+        if prod(subgraph.tensors[operator.outputs[0]].shape) < 4 * boxes:
+            raise Error(
+                f"{DETECTION} writes {boxes} boxes, but its output {operator.name!r} is stored with a smaller shape, "
+                "so TFLite Micro would write past it; convert the model again with a current converter"
+            )
+
+
+def _check_shape_options(graph: Graph, dims: Mapping[str, int], input_shapes: _Shapes, max_shapes: _Shapes) -> None:
+    reason = "TFLite Micro runs a file at its stored shapes"
+    for flag, given in {"--dim": dims, "--max-shape": max_shapes}.items():
+        if given:
+            raise Error(f"{flag} does not apply: {reason}; leave it out, or convert the model at the size you need")
+    for name, shape in input_shapes.items():
+        if name not in graph.inputs:
+            raise Error(f"--input-shape names {name!r}, which is not an input; {suggestion(name, list(graph.inputs))}")
+        if parse_shape(shape) != (stored := graph.tensors[name].shape):
+            raise Error(f"{reason}, and {name!r} is {format_shape(stored)}; convert the model at the size you need")
+
+
+def _refusals(model: Model) -> Iterator[str]:
+    """The two common kinds of model that were converted for phones, and that TFLite Micro does not load."""
+    for subgraph in model.subgraphs:
+        for operator in subgraph.operators:
+            given = subgraph.tensors[operator.inputs[0]].dtype if operator.inputs else None
+            if (operator.op, given) == ("DEQUANTIZE", "float16"):
+                yield "TFLite Micro has no kernel for float16 weights; convert the model as float32 or int8 to run it."
+            elif operator.op in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED") and given == "uint8":
+                yield "TFLite Micro has no kernels for uint8 layers; convert the model as int8 to run it."
+
+
+def _notes(model: Model) -> Iterator[str]:
+    if model.has_outer_weights:
+        yield f"{OUTER_WEIGHTS}. These figures are for such a file."
+    yield from dict.fromkeys(_refusals(model))
+    if model.subgraphs[0].resizable:
+        yield "An input has a dim of variable size. TFLite Micro uses the stored shape, and so does this plan."
+    if size := sum(subgraph.tensors[index].bytes for subgraph in model.subgraphs for index in subgraph.variables):
+        yield f"Variable tensors take {size:,} bytes of the tail."
+    if NUMBERED_OPERATORS in model.metadata:
+        yield f"The operators keep their order, since the metadata {NUMBERED_OPERATORS} refers to it."

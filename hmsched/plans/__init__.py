@@ -1,0 +1,1 @@
+"""A plan as data: its buffers and options, its JSON, and the checker."""

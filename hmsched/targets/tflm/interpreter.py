@@ -1,0 +1,72 @@
+"""TFLite Micro's real interpreter, kept in another process because it can crash, hang and print."""
+
+import importlib.util
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hmsched.errors import Error
+from hmsched.graph.tflite.model import LARGEST_ARENA, Model
+from hmsched.units import round_up
+
+INSTALL = "add the extra hmsched[tflm] with `pip install tflite-micro` (Linux on x86-64)"
+
+
+@dataclass(frozen=True)
+class Job:
+    """A file to load, and to invoke once for each feed."""
+
+    data: bytes
+    arena_bytes: int
+    feeds: Sequence[Mapping[int, Any]] = ()  # arrays by the input's place; an input left out keeps its bytes
+    watched: Mapping[int, tuple[int, int]] = field(default_factory=dict)  # inner tensors, with elements and bytes
+    cleared: Collection[int] = ()  # watched tensors to fill with zeros before their maker runs
+    plan_bytes: int = 0  # the copies of watched tensors go above these
+    without_plan: bool = False
+    find_arena: bool = False
+    seconds: float = 20
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the interpreter did with a job."""
+
+    failure: str | None = None
+    head: int = 0
+    tail: int = 0
+    least_arena: int = 0  # the smallest that loads the file, if the job asked
+    digests: Sequence[Sequence[bytes]] = ()  # by invocation: of each output, then of each watched tensor
+    seconds: float = 0
+
+
+def is_installed() -> bool:
+    return importlib.util.find_spec("tflite_micro") is not None
+
+
+def ample_arena(model: Model, plan_bytes: int = 0) -> int:
+    """Room for a plan, a copy of every tensor, all scratch and the tail. Pages that are not touched cost nothing."""
+    tensors = [tensor for subgraph in model.subgraphs for tensor in subgraph.tensors]
+    room = 2**24 + 2 * plan_bytes + sum(1024 + 10 * tensor.bytes for tensor in tensors)
+    return min(LARGEST_ARENA, round_up(room, 1024))
+
+
+def run_jobs(jobs: Sequence[Job]) -> list[Run]:
+    """Each job's outcome. A job that fails does not disturb the others."""
+    if not is_installed():
+        raise Error(f"running a TFLite model needs the package tflite-micro; {INSTALL}")
+    # The child forks, so it must have no threads; and it must find the packages that this process finds.
+    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    command = [sys.executable, "-P", str(Path(__file__).with_name("child.py"))]
+    try:
+        child = subprocess.run(command, input=pickle.dumps(list(map(vars, jobs))), capture_output=True, env=environment)
+    except OSError as error:
+        raise Error(f"the interpreter cannot be started with {sys.executable}: {error.strerror}") from None
+    if child.returncode:
+        reason = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise Error(f"the package tflite-micro does not work here ({reason or 'it crashed'}); {INSTALL}")
+    return [Run(**result) for result in pickle.loads(child.stdout)]

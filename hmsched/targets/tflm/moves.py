@@ -1,0 +1,98 @@
+"""Moving a plan's buffers so that the scratch which the interpreter places by itself does no harm."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from math import inf
+from typing import TypeVar
+
+from hmsched.arena.buffers import Buffer
+from hmsched.arena.solver import FirstFit
+from hmsched.plans.plan import Body, Plan, Step
+from hmsched.units import round_up
+
+_Part = TypeVar("_Part", Plan, Body)
+_Key = tuple[str, int]  # a buffer by its number, or a hole by its step's
+
+
+def with_inputs_on_top(plan: Plan) -> Plan:
+    """Scratch takes the lowest gap, even a finished input's bytes. So the inputs that are kept go above every hole."""
+    buffers, offsets = _buffers(plan)
+    names = set(plan.inputs) - set(plan.state.values())
+    for kept in dict.fromkeys(("buffer", tensor.buffer) for tensor in plan.tensors if tensor.name in names):
+        size, place = round_up(buffers[kept].size, plan.alignment), offsets[kept]
+        # It lives throughout, so everything else lies wholly above or wholly below it.
+        offsets = {key: offset - size if offset >= place + size else offset for key, offset in offsets.items()}
+        offsets[kept] = plan.arena_bytes - size
+    return _moved(plan, offsets)
+
+
+def with_room_on_top(plan: Plan, ceilings: Mapping[int, int], capacity: int) -> Plan | None:
+    """A layout within `capacity` in which all that is live at some steps lies below those steps' ceilings."""
+    everything, offsets = _buffers(plan)
+    keys = [key for key, buffer in everything.items() if buffer.size]
+    buffers = [everything[key] for key in keys]
+    floors = {step: ceiling - ceiling % plan.alignment for step, ceiling in ceilings.items() if ceiling < capacity}
+    rooms = [(Buffer(capacity - floor, step, step), floor) for step, floor in floors.items()]
+    placer = FirstFit(buffers, plan.alignment, rooms)
+
+    def top(layout: Sequence[int]) -> int:
+        return round_up(max(map(sum, zip(layout, (buffer.size for buffer in buffers), strict=True))), plan.alignment)
+
+    best = min(map(placer.place, _placing_orders(buffers, [offsets[key] for key in keys], floors)), key=top)
+    if top(best) > capacity:
+        return None
+    return replace(_moved(plan, dict.fromkeys(offsets, 0) | dict(zip(keys, best, strict=True))), arena_bytes=top(best))
+
+
+def _placing_orders(buffers: Sequence[Buffer], offsets: list[int], floors: Mapping[int, int]) -> Iterator[list[int]]:
+    """The plan's own layout, upside down, and largest first; each also with the most confined buffers leading."""
+    limits = [
+        min((floor for step, floor in floors.items() if buffer.first <= step <= buffer.last), default=inf)
+        for buffer in buffers
+    ]
+    upside_down = [-offset - buffer.size for offset, buffer in zip(offsets, buffers, strict=True)]
+    for ranks in (offsets, upside_down, [-buffer.size for buffer in buffers]):
+        order = sorted(range(len(buffers)), key=ranks.__getitem__)
+        yield order
+        yield sorted(order, key=limits.__getitem__)
+
+
+def _buffers(plan: Plan) -> tuple[dict[_Key, Buffer], dict[_Key, int]]:
+    buffers: dict[_Key, Buffer] = {}
+    offsets: dict[_Key, int] = {}
+    for tensor in plan.tensors:
+        key = ("buffer", tensor.buffer)
+        known = buffers.get(key, Buffer(tensor.bytes, tensor.first, tensor.last))
+        buffers[key] = Buffer(tensor.bytes, min(known.first, tensor.first), max(known.last, tensor.last))
+        offsets[key] = tensor.offset or 0
+    for number, step in enumerate(plan.steps):
+        if step.scratch:
+            buffers["hole", number] = Buffer(step.scratch.bytes, number, number)
+            offsets["hole", number] = step.scratch.offset
+    return buffers, offsets
+
+
+def _moved(plan: Plan, offsets: Mapping[_Key, int]) -> Plan:
+    steps = [
+        _shifted_step(step, offsets["hole", number] - step.scratch.offset) if step.scratch else step
+        for number, step in enumerate(plan.steps)
+    ]
+    return _with(plan, steps, [offsets["buffer", tensor.buffer] for tensor in plan.tensors])
+
+
+def _shifted_step(step: Step, distance: int) -> Step:
+    bodies = tuple(
+        _with(
+            body,
+            [_shifted_step(inner, distance) for inner in body.steps],
+            [(tensor.offset or 0) + distance for tensor in body.tensors],
+        )
+        for body in step.bodies
+    )
+    scratch = step.scratch and replace(step.scratch, offset=step.scratch.offset + distance)
+    return replace(step, scratch=scratch, bodies=bodies)
+
+
+def _with(part: _Part, steps: Sequence[Step], offsets: Sequence[int]) -> _Part:
+    tensors = tuple(replace(tensor, offset=offset) for tensor, offset in zip(part.tensors, offsets, strict=True))
+    return replace(part, steps=tuple(steps), tensors=tensors)
