@@ -2,6 +2,8 @@
 
 from enum import Flag, auto
 
+from hmsched.graph.core import Node
+
 
 class Trait(Flag):
     """Properties that the reader, the memory model and the targets ask about."""
@@ -11,7 +13,7 @@ class Trait(Flag):
     IDENTITY = auto()
     PAPER = auto()  # overwrites its input in the HMCOS paper
     OVERWRITES = auto()  # gave the right result with its output on its input in a real run
-    ACCUMULATES = auto()  # writes its output before it reads its third and later inputs
+    ACCUMULATES = auto()  # writes its output before it has read every input; see `late_inputs`
     POINTWISE = auto()  # an output element depends only on the input elements at its own place
     RANDOM = auto()
 
@@ -36,7 +38,17 @@ TRAITS = {kind: traits for traits, kinds in _ROWS.items() for kind in kinds.spli
 
 def having(traits: Trait) -> frozenset[str]:
     """The operators that have any of `traits`."""
-    return frozenset(kind for kind, own in TRAITS.items() if own & traits)
+    return frozenset(kind for kind, its_traits in TRAITS.items() if its_traits & traits)
+
+
+def late_inputs(node: Node) -> tuple[str, ...]:
+    """The inputs that an overwriter reads after it has begun to write, and so cannot overwrite."""
+    if Trait.ACCUMULATES not in TRAITS.get(node.kind, Trait.NONE):
+        return ()
+    # Before opset 8, ONNX Runtime's Max and Min copy the first input to the output, and only then read the second.
+    if node.kind in ("Max", "Min") and node.version < 8:
+        return node.inputs[1:]
+    return node.inputs[2:]
 
 
 VIEWS = having(Trait.RESHAPE | Trait.IDENTITY)  # the output can be the first input's bytes

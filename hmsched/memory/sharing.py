@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from math import prod
 
 from hmsched.graph import Graph, Node, Tensor
-from hmsched.graph.traits import VIEWS, Trait, having
-
-_ACCUMULATORS = having(Trait.ACCUMULATES)
+from hmsched.graph.traits import VIEWS, Trait, having, late_inputs
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,8 @@ class Sharing:
         for part in reversed(parts):
             if part.kind not in self.overwriters or late.intersection(part.outputs):
                 late.update(part.reads)
-            elif part.kind in _ACCUMULATORS:
-                late.update(part.inputs[2:])
+            else:
+                late.update(late_inputs(part))
         return late
 
 

@@ -6,7 +6,7 @@ from math import prod
 
 from hmsched.errors import Error
 from hmsched.graph import Graph, Node
-from hmsched.graph.traits import TRAITS, Trait
+from hmsched.graph.traits import TRAITS, Trait, late_inputs
 from hmsched.memory import Sharing
 from hmsched.plans.plan import Body, Plan, Step
 
@@ -141,8 +141,7 @@ class _Play:
         tainted = {victim}
         for part in node.unfused:
             if not tainted.isdisjoint(part.reads):
-                late = part.inputs[2:] if TRAITS.get(part.kind, Trait.NONE) & Trait.ACCUMULATES else ()
-                if part.kind not in self.sharing.overwriters or not tainted.isdisjoint(late):
+                if part.kind not in self.sharing.overwriters or not tainted.isdisjoint(late_inputs(part)):
                     return False
                 tainted.update(part.outputs)
         return len(node.outputs) == 1
