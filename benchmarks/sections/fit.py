@@ -13,8 +13,8 @@ import onnx
 import hmsched
 import models
 from benchmarks.suite import Model, Suite, table
-from hmsched.graph.onnx.facts import Array
 from hmsched.graph.onnx.parsing import all_graphs
+from hmsched.graph.onnx.types import Array
 from hmsched.rewrite.fitting import Fit
 from hmsched.rewrite.tiling.operators import quantises
 from hmsched.run.samples import seeded_inputs

@@ -12,10 +12,10 @@ import onnx
 from hmsched.errors import Error
 from hmsched.files import check_destination, replacing, write_file
 from hmsched.graph import Source
-from hmsched.graph.onnx.facts import dtype_code
 from hmsched.graph.onnx.parsing import all_graphs, all_nodes, parse_model, subgraphs
 from hmsched.graph.onnx.stored import external_path
 from hmsched.graph.onnx.structure import entries, with_constants
+from hmsched.graph.onnx.types import dtype_code
 from hmsched.planner import Plan, Step
 from hmsched.targets.onnxruntime.target import ONNX_RUNTIME
 

@@ -8,9 +8,9 @@ import onnx
 from onnx import helper, numpy_helper
 
 from hmsched.graph import Graph, Tensor
-from hmsched.graph.onnx.facts import dtype_code
 from hmsched.graph.onnx.stored import constant_tensor, read_array
 from hmsched.graph.onnx.structure import ANY_OUTER_NAME, Entry, sorted_entries
+from hmsched.graph.onnx.types import dtype_code
 from hmsched.run.sessions import Value, call, numpy_type, open_session, refusing
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hmsched.errors import Error
 from hmsched.graph import Graph, Node
-from hmsched.graph.onnx.facts import Array
+from hmsched.graph.onnx.types import Array
 from hmsched.run.sessions import Value, numpy_type
 from hmsched.run.slots import Slot
 

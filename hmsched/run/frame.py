@@ -11,8 +11,8 @@ import onnx
 
 from hmsched.errors import Error
 from hmsched.graph import Graph
-from hmsched.graph.onnx.facts import Array
 from hmsched.graph.onnx.parsing import subgraphs
+from hmsched.graph.onnx.types import Array
 from hmsched.graph.traits import VIEWS
 from hmsched.planner import Body, Step
 from hmsched.run.constants import Constants

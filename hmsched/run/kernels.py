@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from hmsched.graph import Graph, Node
-from hmsched.graph.onnx.facts import dtype_code
+from hmsched.graph.onnx.types import dtype_code
 from hmsched.run.constants import Constants, described
 from hmsched.run.sessions import call, open_session, to_bytes
 from hmsched.run.slots import Slot, aligned_bytes

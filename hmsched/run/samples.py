@@ -12,7 +12,7 @@ import numpy as np
 from hmsched.errors import Error
 from hmsched.graph import Graph, Node
 from hmsched.graph.core import element_bits
-from hmsched.graph.onnx.facts import Array
+from hmsched.graph.onnx.types import Array
 from hmsched.graph.traits import VIEWS
 from hmsched.run.sessions import numpy_type
 

@@ -11,8 +11,8 @@ import numpy as np
 import onnx
 
 from hmsched.errors import Error
-from hmsched.graph.onnx.facts import Array, dtype_code, dtype_name
 from hmsched.graph.onnx.parsing import all_graphs
+from hmsched.graph.onnx.types import Array, dtype_code, dtype_name
 
 Value = Array | list[Array] | None  # a tensor, a sequence or an absent optional
 _NEWEST_IR = 13  # later versions of the format add only element types, and ONNX Runtime refuses their number

@@ -8,7 +8,7 @@ import numpy as np
 from hmsched.errors import Error
 from hmsched.graph import Tensor
 from hmsched.graph.core import size_in_bytes
-from hmsched.graph.onnx.facts import Array
+from hmsched.graph.onnx.types import Array
 from hmsched.run.sessions import Value, from_bytes, to_bytes
 from hmsched.units import format_shape
 

@@ -9,9 +9,9 @@ from onnx import helper, numpy_helper
 
 from hmsched.errors import Error
 from hmsched.export.onnx_model import stored_tensors
-from hmsched.graph.onnx.facts import Array
 from hmsched.graph.onnx.parsing import all_nodes
 from hmsched.graph.onnx.stored import external_path
+from hmsched.graph.onnx.types import Array
 
 _FAN_IN_FIRST = {"MatMul", "Attention", "FusedMatMul"}  # their weights are inputs by outputs
 _POSITIVE = {  # inputs that are scales or variances

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from hmsched.graph.onnx.facts import Array, Operator, Uncertain, Value, dtype_code
+from hmsched.graph.onnx.types import Array, Operator, Uncertain, Value, dtype_code
 from hmsched.graph.ranges import Dim, Ranged, between, either, elements, ends, high, low, maximum, minimum
 
 Formula = Callable[..., Any]  # (operator, output, *input arrays) -> the output's elements

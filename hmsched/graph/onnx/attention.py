@@ -1,8 +1,8 @@
 """Shape rules for ONNX Runtime's attention operators, with their caches of keys and values."""
 
 from hmsched.errors import Error
-from hmsched.graph.onnx.facts import Operator, Type
 from hmsched.graph.onnx.rules import agreed
+from hmsched.graph.onnx.types import Operator, Type
 from hmsched.graph.ranges import Dim, between, either, high, maximum
 
 

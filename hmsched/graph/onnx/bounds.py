@@ -6,7 +6,7 @@ from math import inf
 from typing import NamedTuple
 
 from hmsched.errors import Error, suggestion
-from hmsched.graph.onnx.facts import Type, check_rank, dtype_code
+from hmsched.graph.onnx.types import Type, check_rank, dtype_code
 from hmsched.graph.ranges import Dim, between, high, is_fixed, low, narrow
 from hmsched.units import format_shape, parse_shape
 

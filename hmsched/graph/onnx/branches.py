@@ -5,8 +5,8 @@ from operator import itemgetter
 
 from hmsched.errors import Error
 from hmsched.graph.onnx.control import Body, Flow, FlowRule, Walker, one_of, scalar
-from hmsched.graph.onnx.facts import Operator, Type, Uncertain, Value
 from hmsched.graph.onnx.sequences import any_of, sequence_of
+from hmsched.graph.onnx.types import Operator, Type, Uncertain, Value
 from hmsched.graph.ranges import Shape, choice
 
 

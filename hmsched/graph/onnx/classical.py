@@ -1,7 +1,7 @@
 """Shape rules for the ai.onnx.ml operators that scikit-learn's exporter writes and ONNX does not infer."""
 
 from hmsched.errors import Error
-from hmsched.graph.onnx.facts import Operator, Rule, Type
+from hmsched.graph.onnx.types import Operator, Rule, Type
 from hmsched.graph.ranges import Dim
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from hmsched.graph.onnx import attention
-from hmsched.graph.onnx.facts import Operator, Rule, Type, dtype_name
 from hmsched.graph.onnx.rules import agreed, broadcast, concatenated, convolved, matrix_product, pooled
+from hmsched.graph.onnx.types import Operator, Rule, Type, dtype_name
 from hmsched.graph.ranges import Shape, ceil_div, either
 
 _CHANNEL_BLOCKS = (8, 16)  # the nchwc layout pads channels to the processor's vector width

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol, TypeAlias
 from hmsched.errors import Error
 from hmsched.graph.core import Graph
 from hmsched.graph.onnx.bounds import Bounds
-from hmsched.graph.onnx.facts import Operator, Type, Uncertain, Value
 from hmsched.graph.onnx.sequences import any_of, sequence_of
+from hmsched.graph.onnx.types import Operator, Type, Uncertain, Value
 from hmsched.graph.ranges import Dim, between, either, is_fixed, largest
 
 

@@ -12,8 +12,8 @@ import onnx
 from hmsched.errors import Error
 from hmsched.graph import limits
 from hmsched.graph.onnx.arithmetic import FORMULAS, NEED_NO_VALUES
-from hmsched.graph.onnx.facts import Array, Operator, Uncertain, Value, dtype_code
 from hmsched.graph.onnx.stored import read_array
+from hmsched.graph.onnx.types import Array, Operator, Uncertain, Value, dtype_code
 from hmsched.graph.ranges import between, ends, is_fixed, largest
 from hmsched.graph.traits import Trait, having
 

@@ -10,9 +10,9 @@ from onnx import helper, numpy_helper, shape_inference
 
 from hmsched.errors import Error
 from hmsched.graph.onnx import classical, contrib, layout, rules, scaling, selections, sequences
-from hmsched.graph.onnx.facts import Operator, Type, Uncertain, dtype_code, dtype_name
-from hmsched.graph.onnx.forms import Form, schema_of
 from hmsched.graph.onnx.parsing import domain_of
+from hmsched.graph.onnx.schemas import Form, schema_of
+from hmsched.graph.onnx.types import Operator, Type, Uncertain, dtype_code, dtype_name
 from hmsched.graph.ranges import Dim, between, high, is_fixed
 
 RULES = {

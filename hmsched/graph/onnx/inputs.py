@@ -12,9 +12,9 @@ from typing import Any
 import onnx
 
 from hmsched.errors import Error, suggestion
-from hmsched.graph.onnx.facts import Type, check_rank, dtype_name
 from hmsched.graph.onnx.parsing import all_graphs
 from hmsched.graph.onnx.structure import stored_names
+from hmsched.graph.onnx.types import Type, check_rank, dtype_name
 from hmsched.units import format_shape
 
 StoredDim = int | str | None

@@ -4,8 +4,8 @@ from contextlib import suppress
 from math import inf
 
 from hmsched.errors import Error
-from hmsched.graph.onnx.facts import Operator, Rule, Type, Uncertain, check_rank, dtype_name
 from hmsched.graph.onnx.rules import agreed, broadcast, concatenated, sized
+from hmsched.graph.onnx.types import Operator, Rule, Type, Uncertain, check_rank, dtype_name
 from hmsched.graph.ranges import (
     Dim,
     Shape,

@@ -9,9 +9,9 @@ import numpy as np
 from hmsched.errors import Error
 from hmsched.graph import limits
 from hmsched.graph.onnx.control import Blocked, Body, Flow, FlowRule, Walker, one_of, scalar
-from hmsched.graph.onnx.facts import Operator, Type, Value
 from hmsched.graph.onnx.parsing import subgraphs
 from hmsched.graph.onnx.rules import agreed
+from hmsched.graph.onnx.types import Operator, Type, Value
 from hmsched.graph.ranges import Dim, between, ends, high, low, maximum
 
 _WIDENINGS = 8  # a state that still changes shape after this many trips is taken to grow without end

@@ -13,9 +13,9 @@ from hmsched.errors import Error
 from hmsched.frozen import FrozenDict
 from hmsched.graph.core import Graph, Source
 from hmsched.graph.onnx.bounds import Bounds
-from hmsched.graph.onnx.described import Descriptions
 from hmsched.graph.onnx.inputs import bind_inputs
 from hmsched.graph.onnx.parsing import opset_versions, parse_model
+from hmsched.graph.onnx.value_info import Descriptions
 from hmsched.graph.onnx.walk import Walk
 from hmsched.units import format_shape, parse_shape, whole
 

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from hmsched.errors import Error
 from hmsched.graph import window
-from hmsched.graph.onnx.facts import Operator, Rule, Type, Uncertain, check_rank, dtype_name
+from hmsched.graph.onnx.types import Operator, Rule, Type, Uncertain, check_rank, dtype_name
 from hmsched.graph.ranges import (
     Dim,
     Shape,

@@ -5,8 +5,8 @@ from math import ceil, floor, inf, isfinite
 import numpy as np
 
 from hmsched.errors import Error
-from hmsched.graph.onnx.facts import Operator, Rule, Type, Uncertain
 from hmsched.graph.onnx.rules import sized
+from hmsched.graph.onnx.types import Operator, Rule, Type, Uncertain
 from hmsched.graph.ranges import (
     Dim,
     between,

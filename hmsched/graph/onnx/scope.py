@@ -10,8 +10,8 @@ from hmsched.errors import Error
 from hmsched.frozen import FrozenDict
 from hmsched.graph import limits
 from hmsched.graph.core import Graph, Node, Tensor, element_bits, size_in_bytes
-from hmsched.graph.onnx.facts import Value
 from hmsched.graph.onnx.stored import Stored, stored_bytes, stored_type
+from hmsched.graph.onnx.types import Value
 from hmsched.graph.ranges import Dim, elements, largest
 from hmsched.units import format_shape
 

@@ -4,8 +4,8 @@ from math import inf
 
 import numpy as np
 
-from hmsched.graph.onnx.facts import Array, Operator, Rule, Type, Uncertain
 from hmsched.graph.onnx.rules import agreed
+from hmsched.graph.onnx.types import Array, Operator, Rule, Type, Uncertain
 from hmsched.graph.ranges import Dim, Shape, between, elements, high, is_fixed, maximum, minimum
 
 

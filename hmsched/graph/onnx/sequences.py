@@ -5,8 +5,8 @@ from functools import reduce
 
 from hmsched.errors import Error
 from hmsched.graph import limits
-from hmsched.graph.onnx.facts import Operator, Rule, Type, Uncertain, dtype_name
 from hmsched.graph.onnx.rules import agreed, concatenated
+from hmsched.graph.onnx.types import Operator, Rule, Type, Uncertain, dtype_name
 from hmsched.graph.ranges import Dim, Shape, between, ceil_div, either, elements, high, low, maximum, minimum
 
 

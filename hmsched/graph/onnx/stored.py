@@ -12,7 +12,7 @@ from onnx import AttributeProto, numpy_helper
 
 from hmsched.errors import Error
 from hmsched.graph.core import size_in_bytes
-from hmsched.graph.onnx.facts import Array, Type, check_rank, dtype_name
+from hmsched.graph.onnx.types import Array, Type, check_rank, dtype_name
 
 Stored = onnx.TensorProto | onnx.SparseTensorProto
 

@@ -11,15 +11,15 @@ from hmsched.graph.core import Graph, Node
 from hmsched.graph.onnx import branches, loops
 from hmsched.graph.onnx.bounds import Bounds, is_complete
 from hmsched.graph.onnx.control import Blocked, Body, Flow
-from hmsched.graph.onnx.described import Descriptions
 from hmsched.graph.onnx.evaluation import Evaluator
-from hmsched.graph.onnx.facts import TEXT, Operator, Type, Uncertain, Value, check_rank
-from hmsched.graph.onnx.forms import Form, Forms
 from hmsched.graph.onnx.inference import Inference, Undescribed
 from hmsched.graph.onnx.parsing import all_nodes
+from hmsched.graph.onnx.schemas import Form, Forms
 from hmsched.graph.onnx.scope import LocatedError, Scope
 from hmsched.graph.onnx.stored import constant_tensor
 from hmsched.graph.onnx.structure import Entry, sorted_entries
+from hmsched.graph.onnx.types import TEXT, Operator, Type, Uncertain, Value, check_rank
+from hmsched.graph.onnx.value_info import Descriptions
 from hmsched.graph.ranges import Dim, Ranged, high, is_fixed
 from hmsched.graph.traits import Trait, having
 from hmsched.units import format_shape

@@ -12,10 +12,10 @@ from hmsched.errors import Error, about
 from hmsched.graph import Graph, ModelSource, Node, Source, Tensor, load
 from hmsched.graph.loading import Shapes
 from hmsched.graph.onnx import read_graph
-from hmsched.graph.onnx.facts import dtype_code
 from hmsched.graph.onnx.inputs import stored_dims
 from hmsched.graph.onnx.parsing import opset_versions, parse_model
 from hmsched.graph.onnx.structure import Entry, sorted_entries
+from hmsched.graph.onnx.types import dtype_code
 from hmsched.graph.window import windows
 
 Shape = tuple[int | None, ...]  # None: the dim changes with the batch

@@ -11,7 +11,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from hmsched.graph.onnx.facts import dtype_code
+from hmsched.graph.onnx.types import dtype_code
 from hmsched.rewrite.gradients.forward import Forward, Shape
 from hmsched.rewrite.names import Names
 

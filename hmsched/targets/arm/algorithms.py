@@ -11,7 +11,7 @@ from math import prod
 from typing import NamedTuple
 
 from hmsched.graph import Graph, Node
-from hmsched.graph.onnx.facts import Array
+from hmsched.graph.onnx.types import Array
 from hmsched.graph.window import Window
 from hmsched.planner.target import Kernel
 from hmsched.targets.arm import kernels

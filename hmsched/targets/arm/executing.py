@@ -6,7 +6,7 @@ import numpy as np
 
 from hmsched.errors import Error, choose
 from hmsched.graph import Graph
-from hmsched.graph.onnx.facts import Array
+from hmsched.graph.onnx.types import Array
 from hmsched.planner import Step
 from hmsched.run.kernels import Kernel
 from hmsched.run.sessions import Value

@@ -10,7 +10,7 @@ from math import prod
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from hmsched.graph.onnx.facts import Array
+from hmsched.graph.onnx.types import Array
 from hmsched.graph.window import Window
 from hmsched.targets.arm.convolution import Convolution
 

@@ -5,9 +5,9 @@ from math import inf
 
 import onnx
 
-from hmsched.graph.onnx.facts import Operator, Type, Value, dtype_name
 from hmsched.graph.onnx.inputs import dim_value, stored_dims
 from hmsched.graph.onnx.scope import Scope
+from hmsched.graph.onnx.types import Operator, Type, Value, dtype_name
 from hmsched.graph.ranges import between, high, low
 
 
