@@ -1,0 +1,1 @@
+"""The target `c`: a model as C99 that runs by rows."""

@@ -1,0 +1,413 @@
+"""The closed set of layers that the C kernels run.
+
+Every tensor is an `Image`: `height` rows of `width` pixels of `channels` values, channels last. A buffer that is held
+whole may be seen as any image of its size, so a reshape is no layer. A layer runs in `turns`. Turn `y` reads the
+rows `reads(y)` and makes row `y` of the result. A layer that `consumes` works the other way round: turn `y` takes in
+row `y` of its source, and the whole result is ready after the last turn.
+
+Rows need only the alignment of their type, and scratch is aligned to 4 bytes. No kernel touches a byte outside the
+rows of its turn and its scratch. The row that is made overlaps none that is read, unless `in_place` allows it.
+"""
+
+from dataclasses import dataclass
+from math import inf, prod
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hmsched.graph.window import Window
+
+Array = NDArray[Any]
+Type = Literal["float32", "int8", "uint8"]
+Clamp = tuple[float, float]  # a fused activation, in real values
+Rounding = Literal["tflite", "onnx"]  # TFLite rounds twice when it requantises, and ONNX Runtime once
+
+UNCLAMPED: Clamp = (-inf, inf)
+FILL = -1  # in place of an index: the fill value
+SUM_BYTES = 4  # a running sum is an int32 or a float
+PATCHES = 2  # how many windows a convolution gathers into its scratch at a time
+
+
+@dataclass(frozen=True)
+class Image:
+    """A tensor as rows. An integer `q` stands for `scale * (q - zero_point)`.
+
+    `Pointwise`, `Select`, `Concat` and `Transpose` take any type. The others take float32 or int8, the same for
+    all operands: a `Pointwise` identity turns uint8 into int8, whose zero point is lower by 128.
+    """
+
+    height: int
+    width: int
+    channels: int
+    type: Type = "float32"
+    scale: float = 1.0
+    zero_point: int = 0
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, self.channels
+
+    @property
+    def quantised(self) -> bool:
+        return self.type != "float32"
+
+    @property
+    def row_length(self) -> int:
+        return self.width * self.channels
+
+    @property
+    def row_bytes(self) -> int:
+        return self.row_length * np.dtype(self.type).itemsize
+
+    @property
+    def size_bytes(self) -> int:
+        return self.height * self.row_bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """An operand that is kept in flash. `values` has the shape and the type of `image`."""
+
+    image: Image
+    values: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """Weights, with the output channel first.
+
+    In a float layer `values` and `bias` are float32. In an int8 layer `values` are int8 or uint8, `scales` and
+    `zero_points` have one entry or one for each output channel, and `bias` is int32, in units of the source's scale
+    times `scales`.
+    """
+
+    values: Array
+    bias: Array | None = None
+    scales: Array | None = None
+    zero_points: Array | None = None
+
+
+class Row(NamedTuple):
+    """A row of the input that has this position among the layer's `inputs`."""
+
+    input: int
+    row: int
+
+
+class Layer:
+    """What a planner needs to know of a layer. The defaults are those of a layer that makes row `y` from row `y`."""
+
+    result: Image
+
+    @property
+    def inputs(self) -> tuple[Image, ...]:
+        """The operands that lie in RAM, in the order in which `Row.input` counts them."""
+        raise NotImplementedError
+
+    @property
+    def consumes(self) -> bool:
+        """Whether it turns once for each row of its source. Its scratch and result then last through all turns."""
+        return False
+
+    @property
+    def turns(self) -> int:
+        return self.inputs[0].height if self.consumes else self.result.height
+
+    @property
+    def scratch_bytes(self) -> int:
+        """The scratch of one turn, on any core."""
+        return 0
+
+    def reads(self, y: int) -> tuple[Row, ...]:
+        """The rows that turn `y` reads. Padding is left out."""
+        return (Row(0, y),)
+
+    def in_place(self, position: int) -> bool:
+        """Whether the row that is made may start at, or anywhere below, the row that is read of that input."""
+        return False
+
+
+@dataclass(frozen=True, eq=False)
+class Unary(Layer):
+    source: Image
+    result: Image
+
+    @property
+    def inputs(self) -> tuple[Image, ...]:
+        return (self.source,)
+
+
+@dataclass(frozen=True, eq=False)
+class Windowed(Unary):
+    """A window slides down and across. Only `before` counts of its padding: the result's size says the rest."""
+
+    down: Window
+    across: Window
+
+    def reads(self, y: int) -> tuple[Row, ...]:
+        first = y * self.down.stride - self.down.before
+        rows = range(first, first + self.down.reach, self.down.dilation)
+        return tuple(Row(0, row) for row in rows if 0 <= row < self.source.height)
+
+
+@dataclass(frozen=True, eq=False)
+class Conv(Windowed):
+    """A convolution, padded with real zeros. The weights are [output channel, down, across, channel of the group].
+
+    A depthwise one has a group for each channel of the source. A dense layer over the last axis is a 1x1 one.
+    """
+
+    weights: Weights
+    groups: int = 1
+    clamp: Clamp = UNCLAMPED
+
+    @property
+    def depth(self) -> int:
+        """How many products make one value."""
+        return prod(self.weights.values.shape[1:])
+
+    @property
+    def gathers(self) -> bool:
+        """Whether the int8 kernel copies each window into scratch, because it is not whole words of one pixel."""
+        if not self.source.quantised or self.groups > 1:
+            return False
+        spans = [(self.down, self.source.height, self.result.height)]
+        spans.append((self.across, self.source.width, self.result.width))
+        one_pixel = all(
+            window.kernel == 1 and window.before == 0 and (made - 1) * window.stride < size
+            for window, size, made in spans
+        )
+        return not one_pixel or self.depth % 4 != 0
+
+    @property
+    def patches(self) -> int:
+        """How many windows it gathers at a time: more where they are small, as each batch has a fixed cost."""
+        return min(self.result.width, max(PATCHES, 256 // self.depth))
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.patches * (self.depth + -self.depth % 4) if self.gathers else 0
+
+
+@dataclass(frozen=True, eq=False)
+class TransposedConv(Unary):
+    """Weights as for `Conv`. Place `i` of the source adds to place `i * stride + tap * dilation - before`."""
+
+    down: Window
+    across: Window
+    weights: Weights
+    groups: int = 1
+    clamp: Clamp = UNCLAMPED
+
+    def reads(self, y: int) -> tuple[Row, ...]:
+        places = (y + self.down.before - tap * self.down.dilation for tap in reversed(range(self.down.kernel)))
+        rows = (place // self.down.stride for place in places if place % self.down.stride == 0)
+        return tuple(Row(0, row) for row in rows if 0 <= row < self.source.height)
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(Unary):
+    """A dense layer over the whole source, which it takes in row by row. The weights are [output, source's size]."""
+
+    weights: Weights
+    clamp: Clamp = UNCLAMPED
+
+    @property
+    def consumes(self) -> bool:
+        return True
+
+    @property
+    def scratch_bytes(self) -> int:
+        return SUM_BYTES * self.result.row_length
+
+
+@dataclass(frozen=True, eq=False)
+class Pool(Windowed):
+    """With `counts_padding`, an average also divides by the taps within `before` and `after`, as real zeros.
+
+    An int8 maximum keeps the source's scale and zero point. An average may change them under ONNX's rounding.
+    """
+
+    function: Literal["max", "average"]
+    counts_padding: bool = False
+    clamp: Clamp = UNCLAMPED
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Unary):
+    """Reduces each axis on which the result has size 1. An int8 maximum or minimum keeps the scale and zero point.
+
+    TFLite rounds "mean" (MEAN) and "average" (a global AVERAGE_POOL_2D) differently; elsewhere they are the same.
+    """
+
+    function: Literal["mean", "average", "sum", "max", "min"]
+    clamp: Clamp = UNCLAMPED
+
+    @property
+    def consumes(self) -> bool:
+        return self.result.height < self.source.height
+
+    @property
+    def scratch_bytes(self) -> int:
+        return SUM_BYTES * self.result.row_length if self.consumes else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Pointwise(Unary):
+    """A function of each real value, from any type to any type: "identity" quantises, requantises or dequantises.
+
+    The functions, with their `parameters`: identity, clip(low, high), leaky_relu(alpha), elu(alpha),
+    selu(alpha, gamma), celu(alpha), hard_sigmoid(alpha, beta), hard_swish, sigmoid, silu, mish, tanh, gelu, gelu_tanh,
+    erf, softplus, softsign, exp, log, sqrt, rsqrt, reciprocal, square, abs, neg, sign, floor, ceil, round, sin, cos.
+    """
+
+    function: str = "identity"
+    parameters: tuple[float, ...] = ()
+
+    def in_place(self, position: int) -> bool:
+        return self.result.row_bytes <= self.source.row_bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Affine(Unary):
+    """`value * factors + offsets`, with a real factor and offset for each channel: a batch norm."""
+
+    factors: Array
+    offsets: Array
+    clamp: Clamp = UNCLAMPED
+
+    def in_place(self, position: int) -> bool:
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class Binary(Layer):
+    """Arithmetic on two operands. Each axis of an operand has the result's size, or size 1 and is broadcast."""
+
+    left: Image | Constant
+    right: Image | Constant
+    result: Image
+    function: Literal["add", "sub", "mul", "div", "max", "min", "pow", "squared_difference", "prelu"]
+    clamp: Clamp = UNCLAMPED
+
+    @property
+    def inputs(self) -> tuple[Image, ...]:
+        return tuple(operand for operand in (self.left, self.right) if isinstance(operand, Image))
+
+    def reads(self, y: int) -> tuple[Row, ...]:
+        return tuple(Row(position, y if image.height > 1 else 0) for position, image in enumerate(self.inputs))
+
+    def in_place(self, position: int) -> bool:
+        return self.inputs[position].shape == self.result.shape
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax(Unary):
+    """Of `beta` times the source, along the channels (axis 2) or the width (axis 1)."""
+
+    axis: Literal[1, 2] = 2
+    beta: float = 1.0
+    log: bool = False
+
+    def in_place(self, position: int) -> bool:
+        return self.axis == 2
+
+
+@dataclass(frozen=True, eq=False)
+class Select(Unary):
+    """Picks rows, columns and channels by index: a copy, pad, slice, part of a split, gather or nearest resize.
+
+    The values are not requantised. An index of `FILL` gives `fill`, a value as it is stored.
+    """
+
+    rows: tuple[int, ...]
+    columns: tuple[int, ...]
+    channels: tuple[int, ...]
+    fill: float = 0
+
+    def reads(self, y: int) -> tuple[Row, ...]:
+        return () if self.rows[y] == FILL else (Row(0, self.rows[y]),)
+
+
+@dataclass(frozen=True, eq=False)
+class Concat(Layer):
+    """Joins parts along the height (axis 0), the width (1) or the channels (2). The values are not requantised."""
+
+    parts: tuple[Image | Constant, ...]
+    result: Image
+    axis: Literal[0, 1, 2]
+
+    @property
+    def inputs(self) -> tuple[Image, ...]:
+        return tuple(part for part in self.parts if isinstance(part, Image))
+
+    def reads(self, y: int) -> tuple[Row, ...]:
+        if self.axis > 0:
+            return tuple(Row(position, y) for position in range(len(self.inputs)))
+        position = 0
+        for part in self.parts:
+            height = image_of(part).height
+            if y < height:
+                return (Row(position, y),) if isinstance(part, Image) else ()
+            y -= height
+            position += isinstance(part, Image)
+        raise IndexError(y)
+
+
+@dataclass(frozen=True, eq=False)
+class Transpose(Unary):
+    """`source.reshape(shape).transpose(order)`, of any rank.
+
+    The height of the source is 1 or `shape[0]`, and that of the result 1 or `shape[order[0]]`. If neither is 1,
+    `order[0]` is 0. So a planar input, seen as one row, gives rows; and rows are consumed into a planar output.
+    It may quantise or dequantise on the way, or turn uint8 into int8 and back: as a `Pointwise` identity would.
+    """
+
+    shape: tuple[int, ...]
+    order: tuple[int, ...]
+
+    @property
+    def consumes(self) -> bool:
+        return self.result.height == 1 < self.source.height
+
+    def reads(self, y: int) -> tuple[Row, ...]:
+        return (Row(0, y if self.source.height > 1 else 0),)
+
+
+class Sampling(NamedTuple):
+    """Place `i` of a resized axis lies at `(start + i * step) / per` in the source, or at the nearer end of it."""
+
+    start: int
+    step: int
+    per: int
+
+    @classmethod
+    def of_tflite(cls, size: int, made: int, align_corners: bool, half_pixel: bool, quantised: bool) -> "Sampling":
+        if align_corners and made > 1:
+            size, made = size - 1, made - 1
+        if not quantised:
+            return cls(size - made if half_pixel else 0, 2 * size, 2 * made)
+        step = (1024 * size + made // 2) // made  # the int8 kernel has ten bits after the point
+        return cls(step // 2 - 512 if half_pixel else 0, step, 1024)
+
+    def neighbours(self, place: int, size: int) -> tuple[int, ...]:
+        """The one or two places of the source that a place is made of."""
+        position = min(max(self.start + place * self.step, 0), (size - 1) * self.per)
+        below, rest = divmod(position, self.per)
+        return (below, below + 1) if rest else (below,)
+
+
+@dataclass(frozen=True, eq=False)
+class Interpolate(Unary):
+    """A bilinear resize. It keeps the scale and the zero point."""
+
+    down: Sampling
+    across: Sampling
+
+    def reads(self, y: int) -> tuple[Row, ...]:
+        return tuple(Row(0, row) for row in self.down.neighbours(y, self.source.height))
+
+
+def image_of(operand: Image | Constant) -> Image:
+    return operand.image if isinstance(operand, Constant) else operand
