@@ -23,10 +23,12 @@ class Net:
     def __init__(self, name=None):
         self.name, self.tensors, self.operators, self.inputs, self.outputs = name, [], [], [], []
 
-    def tensor(self, shape, dtype="float32", name=..., data=None, scale=None, zero=0, variable=False, signature=None):
+    def tensor(
+        self, shape, dtype="float32", name=..., data=None, scale=None, zero=0, variable=False, signature=None, axis=0
+    ):
         name = f"t{len(self.tensors)}" if name is ... else name
         scale = scale or {"int8": 0.05, "uint8": 0.05, "int4": 0.05, "int16": 2**-12}.get(dtype)
-        self.tensors.append((tuple(shape), dtype, name, data, scale, zero, variable, signature))
+        self.tensors.append((tuple(shape), dtype, name, data, scale, zero, variable, signature, axis))
         return len(self.tensors) - 1
 
     def input(self, shape, dtype="float32", **keywords):
@@ -45,6 +47,13 @@ class Net:
 
     def shape(self, index):
         return self.tensors[index][0]
+
+    def dtype(self, index):
+        return self.tensors[index][1]
+
+    def quantisation(self, index):
+        """As keywords of `tensor`."""
+        return {"scale": self.tensors[index][4], "zero": self.tensors[index][5]}
 
     def add(self, op, inputs, outputs, options=None, **fields):
         """`options` names the schema's table for the fields; without it they are a custom operator's."""
@@ -131,7 +140,7 @@ class _Writer:
         custom = op.removeprefix("custom:") if number == tflite.BuiltinOperator.CUSTOM else None
         return self.table("OperatorCode", DeprecatedBuiltinCode=min(number, 127), BuiltinCode=number, CustomCode=custom)
 
-    def tensor(self, shape, dtype, name, data, scale, zero, variable, signature):
+    def tensor(self, shape, dtype, name, data, scale, zero, variable, signature, axis):
         scales, zeros = self.numbers(scale, "float32"), self.numbers(np.full(np.size(scale), zero), "int64")
         return self.table(
             "Tensor",
@@ -140,7 +149,8 @@ class _Writer:
             Type=getattr(tflite.TensorType, dtype.upper()),
             Name=name,
             Buffer=self.buffer(data, is_weight=True) if data else 0,
-            Quantization=scale and self.table("QuantizationParameters", Scale=scales, ZeroPoint=zeros),
+            Quantization=scale
+            and self.table("QuantizationParameters", Scale=scales, ZeroPoint=zeros, QuantizedDimension=axis),
             IsVariable=variable,
         )
 
