@@ -268,7 +268,8 @@ class _Program:
         made = self._grow(main, main.input((1, 8)), rng.randint(4, 14), depth=0)
         main.returning(main.dense(made[-1], 8), *(other for other in made[1:] if rng.random() < 0.1))
         if rng.random() < 0.1:
-            self._function(depth=1)
+            idle = self._new()  # as a second signature is
+            idle.returning(idle.dense(idle.input((1, rng.choice([8, 200]))), 8))
 
     def _new(self):
         self.nets.append(Net())
