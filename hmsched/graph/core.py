@@ -27,6 +27,15 @@ def size_in_bytes(shape: Sequence[int], dtype: str) -> int:
 
 
 @dataclass(frozen=True, slots=True)
+class Quantisation:
+    """A stored integer q stands for `(q - zero_point) * scale`. Several scales lie along `axis`."""
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]  # as many as there are scales
+    axis: int = 0
+
+
+@dataclass(frozen=True, slots=True)
 class Tensor:
     """A value's name and size. A sequence's shape is its total element count."""
 
@@ -37,6 +46,9 @@ class Tensor:
     bounded: bool = False  # the shape is an upper bound, and a run may need less
     count_class: int = 0  # tensors of one class and equal bounds have equal element counts in every run
     sequence: bool = False
+    quantisation: Quantisation | None = field(default=None, repr=False)  # TFLite's; in ONNX, operators state it
+    compressed: bool = field(default=False, repr=False)  # a constant that the runtime must unpack before use
+    variable: bool = field(default=False, repr=False)  # state that the runtime keeps between runs, among `constants`
 
 
 @dataclass(frozen=True, slots=True)
