@@ -111,7 +111,8 @@ def _reorder(graph: onnx.GraphProto, steps: Sequence[Step]) -> None:
             bodies = dict(subgraphs(stored[step.node.position].proto))
             for body in step.bodies:
                 _reorder(bodies[body.name], body.steps)
-    planned = [part.position for step in steps if step.node for part in step.node.unfused]
+    # Several fused steps may share a DequantizeLinear, which the file holds once.
+    planned = list(dict.fromkeys(part.position for step in steps if step.node for part in step.node.unfused))
     nodes = [onnx.NodeProto.FromString(entry.proto.SerializeToString()) for entry in with_constants(stored, planned)]
     del graph.node[:]
     graph.node.extend(nodes)

@@ -43,7 +43,7 @@ def curves_of(plan: Plan) -> list[Curve]:
 
 
 def _scaled(sizes: tuple[int, ...], steps: int) -> list[int]:
-    """A curve over `steps` steps that keeps every peak. The other orders of a fused plan are unfused, so longer."""
+    """A curve over `steps` steps that keeps every peak. The unfused baseline of a fused plan is longer."""
     starts = [number * len(sizes) // steps for number in range(steps)]
     return [max(sizes[start : max(stop, start + 1)]) for start, stop in pairwise([*starts, len(sizes)])]
 

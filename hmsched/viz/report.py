@@ -30,7 +30,19 @@ def verdict(plan: Plan) -> list[str]:
     spent = plan.budget_bytes is not None and any(step.kernel and step.scratch for step in plan.steps)
     proof = f"No order or layout needs less{' with these kernels' * spent}."
     head = " for the head" * ("tflm" in plan.baselines)
-    return [*_advice(plan), *_outcome(plan, f"{head}, {_saving(plan)}", proof)]
+    return [*_advice(plan), *_fusion(plan), *_outcome(plan, f"{head}, {_saving(plan)}", proof)]
+
+
+def _fusion(plan: Plan) -> list[str]:
+    """What fusion saves. The orders are compared on the fused steps, so none of it is put down to them."""
+    unfused = plan.baselines.get("unfused")
+    if unfused is None:
+        return []
+    saved = unfused.arena_bytes - plan.arena_bytes
+    if saved <= 0:
+        return ["Fusion saves nothing at the peak."]
+    share = _percent(saved, unfused.arena_bytes)
+    return [f"Fusion saves {share}: unfused, the arena is {unfused.arena_bytes:,} bytes."]
 
 
 def packing_report(packing: Packing, name: str) -> str:
