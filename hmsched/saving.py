@@ -24,7 +24,7 @@ _TEXTS: dict[str, Callable[[Plan], str]] = {
     ".html": _lazy("viz.html", "html_report"),
 }
 _MODELS: dict[str, Callable[[Plan, Path], None]] = {
-    ".onnx": _lazy("export.onnx_model", "write_onnx"),
+    ".onnx": _lazy("targets.onnxruntime.writing", "write_onnx"),
     ".tflite": _lazy("targets.tflm.writing", "write_tflite"),
 }
 SUFFIXES = (*_MODELS, *_TEXTS, ".h")

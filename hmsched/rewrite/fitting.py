@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import onnx
 
 from hmsched.errors import Error, about
-from hmsched.export.onnx_model import ordered_model
 from hmsched.graph import ModelSource
 from hmsched.graph.onnx.parsing import parse_model
 from hmsched.planner import Options, Plan, plan_graph
+from hmsched.plans.onnx_model import ordered_model
 from hmsched.rewrite.macs import count_macs
 from hmsched.rewrite.recompute import RECOMPUTE_NOTE, recompute
 from hmsched.rewrite.repeats.writing import with_repeats

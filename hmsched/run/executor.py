@@ -7,11 +7,11 @@ import numpy as np
 import onnx
 
 from hmsched.errors import Error, about, listing, suggestion
-from hmsched.export.onnx_model import onnx_source
 from hmsched.graph import Graph
 from hmsched.graph.onnx.parsing import parse_model
 from hmsched.graph.onnx.types import Array
 from hmsched.planner import Body, Plan
+from hmsched.plans.onnx_model import onnx_source
 from hmsched.run.frame import Frame, Machine
 from hmsched.run.sessions import runtime
 from hmsched.run.slots import aligned_bytes, copied

@@ -8,7 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from hmsched.errors import Error
-from hmsched.export.onnx_model import stored_tensors
+from hmsched.graph.onnx.files import stored_tensors
 from hmsched.graph.onnx.parsing import all_nodes
 from hmsched.graph.onnx.stored import external_path
 from hmsched.graph.onnx.types import Array

@@ -46,7 +46,7 @@ def command(model: Path, output: Path, train: tuple[str, ...], save_weights: Pat
     The step has an input NAME_grad for each float output, and an output NAME_grad for each trained weight.
     Plan it, verify it or fit it like any other model.
     """
-    from hmsched.export.onnx_model import write_model
+    from hmsched.graph.onnx.files import write_model
     from hmsched.rewrite.training import backward, initial_weights
 
     if save_weights and options["sgd"] is None:

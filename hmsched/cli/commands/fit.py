@@ -30,8 +30,8 @@ def command(model: Path, output: Path | None, as_json: bool, **options: Any) -> 
     The new model computes the same results in pieces, in standard ONNX operators. It meets --budget with the
     fewest extra multiplications; without a budget, the trade-off is shown and -o writes the smallest.
     """
-    from hmsched.export.onnx_model import write_model
     from hmsched.graph.loading import read_source
+    from hmsched.graph.onnx.files import write_model
     from hmsched.plans.encoding import to_text
     from hmsched.rewrite.fitting import fit
     from hmsched.viz.fitting import fit_report
