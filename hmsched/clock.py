@@ -2,51 +2,59 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from math import inf
 
 Progress = Callable[[str, int, int], None]  # what is being searched, the best bytes so far, and their lower bound
 
 
-@dataclass
-class Clock:
-    """Tells a search when to stop, and remembers whether that decided a result."""
+class OutOfTime(Exception):
+    """Ends a search from within. Whoever started the search catches it, and keeps the best result so far."""
 
-    limit: float = inf
-    progress: Progress | None = None
-    timed_out: bool = False
-    _start: float = field(default_factory=time.monotonic)
-    _status: tuple[str, int, int] | None = None
+
+class Clock:
+    """Tells a search when to stop. Asking changes nothing: only `give_up` and `check` mark a result as cut short."""
+
+    def __init__(self, limit: float = inf, progress: Progress | None = None) -> None:
+        self.progress = progress
+        self.timed_out = False
+        self._deadline = time.monotonic() + limit
+        self._whole: Clock | None = None
+        self._status: tuple[str, int, int] | None = None
 
     @property
     def remaining(self) -> float:
-        return max(0.0, self._start + self.limit - time.monotonic())
+        return max(0.0, self._deadline - time.monotonic())
 
     def expired(self) -> bool:
-        """Ask only where there is work left to do, since a yes marks the plan as cut short."""
-        if self.progress and self._status:
-            self.progress(*self._status)
-        self.timed_out |= not self.remaining
-        return not self.remaining
+        return self.remaining == 0
+
+    def give_up(self) -> None:
+        """Record that work was left undone for lack of time, so that another run may give another result."""
+        self.timed_out = True
+        if self._whole:
+            self._whole.give_up()
+
+    def check(self) -> None:
+        """Give up and raise OutOfTime if the time is over. Call it only where there is work left to do."""
+        self.show_progress()
+        if self.expired():
+            self.give_up()
+            raise OutOfTime
 
     def report(self, stage: str, best: int, bound: int) -> None:
-        if self._status and self._status[::2] == (stage, bound):  # another try at the same thing starts higher
-            best = min(best, self._status[1])
+        if self._status:
+            last_stage, last_best, last_bound = self._status
+            if (last_stage, last_bound) == (stage, bound):  # another try at the same thing starts higher
+                best = min(best, last_best)
         self._status = (stage, best, bound)
+        self.show_progress()
+
+    def show_progress(self) -> None:
+        if self.progress and self._status:
+            self.progress(*self._status)
 
     def share(self, fraction: float) -> "Clock":
         """A clock for one stage, which leaves the rest of the time to later ones."""
-        return _Share(self.remaining * fraction, self.progress, whole=self)
-
-
-@dataclass
-class _Share(Clock):
-    whole: Clock = field(default_factory=Clock)
-
-    def expired(self) -> bool:
-        expired = super().expired()
-        clock: Clock = self
-        while expired and isinstance(clock, _Share):
-            clock = clock.whole
-            clock.timed_out = True
-        return expired
+        part = Clock(self.remaining * fraction, self.progress)
+        part._whole = self
+        return part

@@ -1,28 +1,37 @@
 """The `best` allocator: the quick ones first, and exact search where they miss the bound."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 
 from hmsched.arena import greedy
-from hmsched.arena.buffers import Buffer, Layout, layout_of, most_live
-from hmsched.arena.repair import promoted, repaired
-from hmsched.arena.search import searched
+from hmsched.arena.buffers import Buffer, Layout, layout_of, meetings, most_live, smaller
+from hmsched.arena.repair import promote, repair
+from hmsched.arena.search import search
 from hmsched.arena.solver import HEURISTICS, Solver
-from hmsched.clock import Clock
+from hmsched.clock import Clock, OutOfTime
 
 QUICK_EFFORT, MORE_EFFORT, FULL_EFFORT = range(1), range(1, 3), range(7)  # rounds of the search
 _MANY_BUFFERS = 1000  # the solver seldom gets far with more
 _MOST_BUFFERS = 2000  # the solver's set-up is quadratic, and cannot be interrupted
 _MOST_STACKED = 10_000  # so is stacking, though far quicker
+_MOST_MEETINGS = 10_000_000  # promotion lists every pair of buffers that meet, and cannot be interrupted meanwhile
 _LARGEST_ARENA = 2**44  # its areas must stay within 64 bits
 
 
-def quick(buffers: Sequence[Buffer], alignment: int, bound: int, known: Layout | None = None) -> Layout:
+def quick(
+    buffers: Sequence[Buffer], alignment: int, bound: int, known: Layout | None = None, clock: Clock | None = None
+) -> Layout:
     """The least of the allocators that need no search. `known` is the `tflite` layout, if the caller has it."""
-    best = known or greedy.tflite(buffers, alignment)
+    layout = known or greedy.tflite(buffers, alignment, clock)
     for allocator in (greedy.greedy, greedy.in_order_of_birth):
-        if best.size > bound:
-            best = min(best, allocator(buffers, alignment), key=lambda layout: layout.size)
-    return best
+        if layout.size <= bound:
+            break
+        if clock and clock.expired() and len(buffers) > _MOST_BUFFERS:
+            clock.give_up()
+            break
+        layout = smaller(layout, allocator(buffers, alignment, clock))
+    return layout
 
 
 def tightened(
@@ -30,36 +39,48 @@ def tightened(
 ) -> Layout:
     """`layout` or a smaller one. The `goals` are aimed at, and the least of them is a bound that ends the search."""
     bound = min(goals)
-    if layout.size <= bound or layout.size > _LARGEST_ARENA or clock.expired():
+    if layout.size > _LARGEST_ARENA:
         return layout
-    stacks = not effort.start and len(buffers) <= _MOST_STACKED  # a later round would only repeat the first's
-    for weight in greedy.WEIGHTS if stacks else ():
-        layout = min(layout, greedy.lowest_first(buffers, alignment, weight), key=lambda own: own.size)
-        if layout.size <= bound or clock.expired():
-            return layout
+    stages: list[Callable[[Layout], Layout]] = []
+    if effort.start == 0 and len(buffers) <= _MOST_STACKED:  # a later round would only repeat the first's
+        stages += [partial(_stack, buffers, alignment, weight) for weight in greedy.WEIGHTS]
+    may_promote = bool(stages) and len(buffers) > _MANY_BUFFERS and meetings(buffers) <= _MOST_MEETINGS
     if len(buffers) > _MOST_BUFFERS:
-        layout = repaired(buffers, alignment, layout, bound, clock)
-    if stacks and len(buffers) > _MANY_BUFFERS and layout.size > bound:
-        layout = promoted(buffers, alignment, layout, bound, clock)
-    if len(buffers) > _MOST_BUFFERS:
-        return layout
-    return searched(buffers, alignment, layout, goals, effort, clock)
+        stages.append(partial(repair, buffers, alignment, bound=bound, clock=clock))
+    if may_promote:
+        stages.append(partial(promote, buffers, alignment, bound=bound, clock=clock))
+    if len(buffers) <= _MOST_BUFFERS:
+        stages.append(partial(search, buffers, alignment, goals=goals, rounds=effort, clock=clock))
+    with suppress(OutOfTime):
+        for stage in stages:
+            if layout.size > bound:
+                clock.check()
+                layout = stage(layout)
+    return layout
+
+
+def _stack(buffers: Sequence[Buffer], alignment: int, weight: int, layout: Layout) -> Layout:
+    return smaller(layout, greedy.lowest_first(buffers, alignment, weight))
 
 
 def fitted(buffers: Sequence[Buffer], alignment: int, capacity: int, clock: Clock) -> Layout | None:
     """Any layout within `capacity`, if one is found quickly."""
-    layout = quick(buffers, alignment, capacity)
+    layout = quick(buffers, alignment, capacity, clock=clock)
     if layout.size <= capacity:
         return layout
     if len(buffers) > _MOST_BUFFERS or capacity > _LARGEST_ARENA or most_live(buffers, alignment) > capacity:
         return None
-    solver = Solver(buffers, alignment)
-    attempts = (solver.fit(capacity, heuristic, 2000 + 4 * len(buffers), clock) for heuristic in HEURISTICS)
-    return next((layout_of(buffers, offsets, alignment) for offsets in attempts if offsets), None)
+    with suppress(OutOfTime):
+        clock.check()
+        solver = Solver(buffers, alignment)
+        for heuristic in HEURISTICS:
+            if offsets := solver.fit(capacity, heuristic, 2000 + 4 * len(buffers), clock):
+                return layout_of(buffers, offsets, alignment)
+    return None
 
 
 def best(buffers: Sequence[Buffer], alignment: int, clock: Clock, budget: int | None = None) -> Layout:
     """The smallest layout that is found in the time."""
     bound = most_live(buffers, alignment)
     goals = [bound] if budget is None or budget <= bound else [bound, budget]
-    return tightened(buffers, alignment, quick(buffers, alignment, bound), goals, FULL_EFFORT, clock)
+    return tightened(buffers, alignment, quick(buffers, alignment, bound, clock=clock), goals, FULL_EFFORT, clock)

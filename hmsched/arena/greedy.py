@@ -1,49 +1,49 @@
 """Allocators that place each buffer once, in some order."""
 
+import heapq
+from bisect import bisect_left, insort
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hmsched.arena.buffers import Buffer, Layout, compressed, layout_of
-from hmsched.arena.occupancy import Occupancy, Spans
+from hmsched.arena.buffers import Buffer, Layout, compressed, is_crowded, layout_of
+from hmsched.arena.occupancy import Occupancy, Spans, occupancy_for
 from hmsched.arena.simple import best_fit, first_fit
+from hmsched.clock import Clock
 from hmsched.units import round_up
 
-Allocator = Callable[[Sequence[Buffer], int], Layout]  # (buffers, alignment)
+Allocator = Callable[[Sequence[Buffer], int, Clock | None], Layout]  # (buffers, alignment, clock)
 _Fit = Callable[[Occupancy, Spans, int, int], int]
+_Rank = Callable[[Buffer], tuple[int, ...]]
+
+_ALWAYS_PLACED = 6000  # buffers that an allocator places whatever the clock says: a third of a second at most
 
 
-def _place(buffers: Sequence[Buffer], alignment: int, rank: Callable[[Buffer], tuple[int, ...]], fit: _Fit) -> Layout:
-    occupancy, spans, offsets = Occupancy(alignment), compressed(buffers), [0] * len(buffers)
-    for index in sorted(range(len(buffers)), key=lambda index: rank(buffers[index])):
-        if size := buffers[index].size:
-            offsets[index] = offset = fit(occupancy, spans[index], size, alignment)
-            occupancy.take(spans[index], offset, offset + size)
-    return layout_of(buffers, offsets, alignment)
-
-
-def tflite(buffers: Sequence[Buffer], alignment: int) -> Layout:
+def tflite(buffers: Sequence[Buffer], alignment: int, clock: Clock | None = None) -> Layout:
     """The SimpleMemoryArena's rule, fed as TFLite feeds it: inputs that live for ever, then largest first."""
     end = max((buffer.last for buffer in buffers), default=0)
-    return _place(
-        buffers, alignment, lambda b: (0,) if b.first < 0 and b.last == end else (1, -b.size, b.first), best_fit
-    )
+
+    def rank(buffer: Buffer) -> tuple[int, ...]:
+        lives_for_ever = buffer.first < 0 and buffer.last == end
+        return (0,) if lives_for_ever else (1, -buffer.size, buffer.first)
+
+    return _place(buffers, alignment, rank, best_fit, clock)
 
 
-def in_order_of_birth(buffers: Sequence[Buffer], alignment: int) -> Layout:
+def in_order_of_birth(buffers: Sequence[Buffer], alignment: int, clock: Clock | None = None) -> Layout:
     """The SimpleMemoryArena's rule, fed as the buffers are made."""
-    return _place(buffers, alignment, lambda b: (b.first, b.last), best_fit)
+    return _place(buffers, alignment, lambda buffer: (buffer.first, buffer.last), best_fit, clock)
 
 
-def hmcos(buffers: Sequence[Buffer], alignment: int) -> Layout:
+def hmcos(buffers: Sequence[Buffer], alignment: int, clock: Clock | None = None) -> Layout:
     """As the HMCOS paper counts: in order of birth, plus twice the alignment."""
-    layout = in_order_of_birth(buffers, alignment)
+    layout = in_order_of_birth(buffers, alignment, clock)
     return layout._replace(size=layout.size + 2 * alignment)
 
 
-def greedy(buffers: Sequence[Buffer], alignment: int) -> Layout:
+def greedy(buffers: Sequence[Buffer], alignment: int, clock: Clock | None = None) -> Layout:
     """Largest first, each at the lowest offset that fits."""
-    return _place(buffers, alignment, lambda b: (-b.size, b.first), first_fit)
+    return _place(buffers, alignment, lambda buffer: (-buffer.size, buffer.first), first_fit, clock)
 
 
 def lowest_first(buffers: Sequence[Buffer], alignment: int, weight: int) -> Layout:
@@ -57,12 +57,50 @@ def lowest_first(buffers: Sequence[Buffer], alignment: int, weight: int) -> Layo
     firsts, lasts = np.array([buffers[i].first for i in ranked]), np.array([buffers[i].last for i in ranked])
     floors, offsets = np.zeros(len(buffers), np.int64), [0] * len(buffers)
     for _ in ranked:
-        place = int(floors.argmin())
-        offsets[ranked[place]] = offset = int(floors[place])
-        top = offset + round_up(buffers[ranked[place]].size, alignment)
-        np.maximum(floors, top, out=floors, where=(firsts <= lasts[place]) & (lasts >= firsts[place]))
-        floors[place] = np.iinfo(np.int64).max
+        lowest = int(floors.argmin())
+        offsets[ranked[lowest]] = offset = int(floors[lowest])
+        top = offset + round_up(buffers[ranked[lowest]].size, alignment)
+        np.maximum(floors, top, out=floors, where=(firsts <= lasts[lowest]) & (lasts >= firsts[lowest]))
+        floors[lowest] = np.iinfo(np.int64).max
     return layout_of(buffers, offsets, alignment)
+
+
+def _place(buffers: Sequence[Buffer], alignment: int, rank: _Rank, fit: _Fit, clock: Clock | None) -> Layout:
+    occupancy, spans, offsets = occupancy_for(buffers, alignment), compressed(buffers), [0] * len(buffers)
+    order = sorted((index for index, buffer in enumerate(buffers) if buffer.size), key=lambda i: rank(buffers[i]))
+    may_stop = len(order) > _ALWAYS_PLACED and is_crowded(buffers)
+    top = 0
+    for count, index in enumerate(order):
+        if may_stop and count >= _ALWAYS_PLACED and clock and clock.expired():
+            clock.give_up()
+            for left, offset in _place_in_slots(buffers, order[count:], alignment).items():
+                offsets[left] = round_up(top, alignment) + offset
+            return layout_of(buffers, offsets, alignment)._replace(cut_short=True)
+        size = buffers[index].size
+        offsets[index] = offset = fit(occupancy, spans[index], size, alignment)
+        occupancy.take(spans[index], offset, offset + size)
+        top = max(top, offset + size)
+    return layout_of(buffers, offsets, alignment)
+
+
+def _place_in_slots(buffers: Sequence[Buffer], indices: Sequence[int], alignment: int) -> dict[int, int]:
+    """Offsets in hardly any time: each buffer takes the smallest slot that a dead one has left, or a new one."""
+    offsets, top = {}, 0
+    free: list[tuple[int, int]] = []  # (bytes, offset), rising
+    taken: list[tuple[int, tuple[int, int]]] = []  # a heap of slots, by their buffer's last step
+    for index in sorted(indices, key=lambda index: buffers[index].first):
+        buffer = buffers[index]
+        while taken and taken[0][0] < buffer.first:
+            insort(free, heapq.heappop(taken)[1])
+        position = bisect_left(free, (buffer.size, 0))
+        if position < len(free):
+            slot_bytes, offset = free.pop(position)
+        else:
+            slot_bytes, offset = round_up(buffer.size, alignment), top
+            top += slot_bytes
+        offsets[index] = offset
+        heapq.heappush(taken, (buffer.last, (slot_bytes, offset)))
+    return offsets
 
 
 WEIGHTS = (1, 2, 0)

@@ -1,14 +1,67 @@
-"""Which bytes are taken during which steps."""
+"""Which bytes are taken during which steps: a table for crowded or few buffers, and a tree for long thin graphs."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol
 
-Spans = Iterable[tuple[int, int]]
+import numpy as np
+
+from hmsched.arena.buffers import Buffer, is_crowded
+
+_FEW_BUFFERS = 6000  # up to here the table is quicker than the tree, however thin the graph
+_LARGEST_TABLE_BYTES = 2**62  # the table holds 64-bit integers
+
+Spans = Sequence[tuple[int, int]]
+Gap = tuple[int, int | None]  # from the end of what lies below to the start of what lies above, if anything does
 _Runs = tuple[list[int], list[int]]  # the starts and the ends of disjoint ranges of bytes, rising
 
 
-class Occupancy:
-    """A segment tree over steps whose nodes hold merged ranges of bytes, so that work does not grow with the square.
+class Occupancy(Protocol):
+    def take(self, spans: Spans, start: int, end: int) -> None:
+        """Mark these bytes as taken during these steps."""
+
+    def gaps(self, spans: Spans, size: int) -> Iterable[Gap]:
+        """The ranges of at least `size` bytes that are free during these steps, by rising offset."""
+
+
+def occupancy_for(buffers: Sequence[Buffer], alignment: int) -> Occupancy:
+    """An empty occupancy of the kind that is quickest for these buffers, each of which may be taken once."""
+    fits_table = sum(buffer.size + alignment for buffer in buffers) <= _LARGEST_TABLE_BYTES
+    if fits_table and (len(buffers) <= _FEW_BUFFERS or is_crowded(buffers)):
+        return OccupancyTable(sum(len(buffer.spans) for buffer in buffers))
+    return OccupancyTree(alignment)
+
+
+class OccupancyTable:
+    """A column for each span taken, by rising offset. A query reads them all, but at NumPy's speed."""
+
+    def __init__(self, span_count: int) -> None:
+        self._table = np.zeros((4, span_count), np.int64)  # rows: start, end, first step, last step
+        self._count = 0
+
+    def take(self, spans: Spans, start: int, end: int) -> None:
+        for first, last in spans:
+            table, count = self._table, self._count
+            column = table[0, :count].searchsorted(start, "right")
+            table[:, column + 1 : count + 1] = table[:, column:count]
+            table[:, column] = start, end, first, last
+            self._count += 1
+
+    def gaps(self, spans: Spans, size: int) -> Iterable[Gap]:
+        starts, ends, firsts, lasts = self._table[:, : self._count]
+        meets = (firsts <= spans[0][1]) & (lasts >= spans[0][0])
+        for first, last in spans[1:]:
+            meets |= (firsts <= last) & (lasts >= first)
+        columns = meets.nonzero()[0]
+        above = starts[columns]
+        below = np.zeros(len(columns) + 1, np.int64)
+        np.maximum.accumulate(ends[columns], out=below[1:])
+        wide = (above - below[:-1] >= size).nonzero()[0]
+        return [*zip(below[wide].tolist(), above[wide].tolist(), strict=True), (int(below[-1]), None)]
+
+
+class OccupancyTree:
+    """A segment tree over steps whose nodes hold merged ranges of bytes, so that a query reads only what is near.
 
     Node `index` of level `level` stands for the steps whose number, shifted right by `level`, is `index`.
     """
@@ -27,8 +80,7 @@ class Occupancy:
                         break  # then the nodes above have it too
                     index >>= 1
 
-    def gaps(self, spans: Spans) -> Iterator[tuple[int, int | None]]:
-        """Each free range by rising offset, from the end of what lies below to the start of what lies above, if any."""
+    def gaps(self, spans: Spans, size: int) -> Iterator[Gap]:
         lists: list[_Runs] = []
         for first, last in spans:
             lists += filter(None, (self._within[level].get(index) for level, index in self._nodes(first, last)))
@@ -42,17 +94,21 @@ class Occupancy:
         while True:
             above, reach = None, cursor
             for starts, ends in lists:
-                place = bisect_right(ends, cursor)
-                if place < len(ends):
-                    if starts[place] <= cursor:
-                        reach = max(reach, ends[place])
-                    elif above is None or starts[place] < above:
-                        above = starts[place]
-            if reach == cursor:
-                yield cursor, above
-                if above is None:
-                    return
-            cursor = above if reach == cursor and above else reach
+                run = bisect_right(ends, cursor)
+                if run < len(ends):
+                    if starts[run] <= cursor:
+                        reach = max(reach, ends[run])
+                    elif above is None or starts[run] < above:
+                        above = starts[run]
+            if reach > cursor:
+                cursor = reach
+            elif above is None:
+                yield cursor, None
+                return
+            else:
+                if above - cursor >= size:
+                    yield cursor, above
+                cursor = above
 
     def _nodes(self, first: int, last: int) -> list[tuple[int, int]]:
         """The fewest nodes that cover these steps exactly."""

@@ -14,14 +14,17 @@ _MOST_OBSTACLES = 2000
 _PLACEMENTS = 1_000_000  # of a buffer, over all rounds of promotion
 
 
-def promoted(buffers: Sequence[Buffer], alignment: int, layout: Layout, bound: int, clock: Clock) -> Layout:
+def promote(buffers: Sequence[Buffer], alignment: int, layout: Layout, bound: int, clock: Clock) -> Layout:
     """Place all the buffers again and again, and each time give those that stick out an earlier turn."""
     indices, rng = [index for index, buffer in enumerate(buffers) if buffer.size], random.Random(0)
     placer = FirstFit([buffers[index] for index in indices], alignment, ())
-    sizes = np.array([own.size for own in placer.buffers])
-    priority = np.array([own.size * (own.last - own.first + 1) ** 0.5 for own in placer.buffers])
+    sizes = np.array([buffer.size for buffer in placer.buffers])
+    priority = np.array([buffer.size * (buffer.last - buffer.first + 1) ** 0.5 for buffer in placer.buffers])
     for _ in range(_PLACEMENTS // len(indices)):
-        if layout.size <= bound or clock.expired():
+        if layout.size <= bound:
+            break
+        if clock.expired():
+            clock.give_up()
             break
         clock.report("arena", layout.size, bound)
         found = placer.place(np.argsort(-priority, kind="stable").tolist())
@@ -34,20 +37,20 @@ def promoted(buffers: Sequence[Buffer], alignment: int, layout: Layout, bound: i
     return layout
 
 
-def repaired(buffers: Sequence[Buffer], alignment: int, layout: Layout, bound: int, clock: Clock) -> Layout:
+def repair(buffers: Sequence[Buffer], alignment: int, layout: Layout, bound: int, clock: Clock) -> Layout:
     """Lay out again the buffers born near each one that sticks out, while all others stay where they are."""
     by_birth = sorted((i for i, buffer in enumerate(buffers) if buffer.size), key=lambda index: buffers[index].first)
     offsets, goal, rng = list(layout.offsets), bound, random.Random(0)
     older: list[int] = []  # buffers born before `passed` that may still be live
     passed = 0
-    for place, index in enumerate(by_birth):
+    for position, index in enumerate(by_birth):
         for reach, attempts in _ROUNDS:
             if offsets[index] + buffers[index].size <= goal:
                 break
-            horizon = max(0, place - _ROUNDS[-1][0])
+            horizon = max(0, position - _ROUNDS[-1][0])
             older = [i for i in older + by_birth[passed:horizon] if buffers[i].last >= buffers[by_birth[horizon]].first]
             passed = horizon
-            start, stop = max(0, place - reach), min(len(by_birth), place + reach)
+            start, stop = max(0, position - reach), min(len(by_birth), position + reach)
             # One that lives far beyond the window would drag all that it meets into it.
             far = buffers[by_birth[min(len(by_birth) - 1, stop + 2 * reach)]].first
             free = [i for i in by_birth[start:stop] if buffers[i].last <= far or i == index]
@@ -56,7 +59,10 @@ def repaired(buffers: Sequence[Buffer], alignment: int, layout: Layout, bound: i
                 stop += 1
             moving = set(free)
             around = [i for i in older + by_birth[passed:stop] if buffers[i].last >= first and i not in moving]
-            if len(around) > _MOST_OBSTACLES or clock.expired():
+            if len(around) > _MOST_OBSTACLES:
+                return layout_of(buffers, offsets, alignment)
+            if clock.expired():
+                clock.give_up()
                 return layout_of(buffers, offsets, alignment)
             clock.report("arena", layout.size, bound)
             placer = FirstFit([buffers[i] for i in free], alignment, [(buffers[i], offsets[i]) for i in around])
@@ -75,13 +81,16 @@ def _lowest(
     """Climb among the orders of placing: a buffer that sticks out, or any other, moves to an earlier turn."""
     sizes = [buffer.size for buffer in placer.buffers]
 
-    def excess(own: list[int]) -> tuple[int, int]:
-        over = [max(0, offset + size - goal) for offset, size in zip(own, sizes, strict=True)]
+    def excess(placed: list[int]) -> tuple[int, int]:
+        over = [max(0, offset + size - goal) for offset, size in zip(placed, sizes, strict=True)]
         return max(over), sum(over)
 
     order, least = sorted(range(len(sizes)), key=offsets.__getitem__), excess(offsets)
     for _ in range(attempts):
-        if not least[0] or clock.expired():
+        if not least[0]:
+            break
+        if clock.expired():
+            clock.give_up()
             break
         trial = list(order)
         for _ in range(rng.randint(1, 3)):

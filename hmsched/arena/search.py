@@ -2,12 +2,13 @@
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 
-from hmsched.arena.buffers import Buffer, Layout, layout_of, loads
+from hmsched.arena.buffers import Buffer, Layout, layout_of, loads, smaller
 from hmsched.arena.solver import HEURISTICS, Solver
-from hmsched.clock import Clock
+from hmsched.clock import Clock, OutOfTime
 from hmsched.units import round_up
 
 _NODES = 20_000  # of an attempt in round 0; each round has four times as many
@@ -32,34 +33,41 @@ class _Part:
         return self.base + self.layout.size
 
 
-def searched(
+def search(
     buffers: Sequence[Buffer], alignment: int, layout: Layout, goals: Sequence[int], rounds: range, clock: Clock
 ) -> Layout:
     """Work on the highest part, until it reaches the least of the `goals` or has had all its `rounds`."""
-    offsets, parts = _divided(buffers, alignment, layout)
+    try:
+        offsets, parts = _divide(buffers, alignment, layout, clock)
+    except OutOfTime:
+        return layout
     attempts = {
-        own: _attempts(own, alignment, sorted(goal - own.base for goal in goals), rounds, clock) for own in parts
+        part: _attempts(part, alignment, sorted(goal - part.base for goal in goals), rounds, clock) for part in parts
     }
-    while parts and (highest := max(parts, key=lambda part: part.top)).top > min(goals) and not clock.expired():
-        clock.report("arena", highest.top, min(goals))
-        if (found := next(attempts[highest], None)) is None:
-            break
-        if found:
-            highest.layout = layout_of(highest.buffers, found, alignment)
+    with suppress(OutOfTime):
+        while parts and (highest := max(parts, key=lambda part: part.top)).top > min(goals):
+            clock.report("arena", highest.top, min(goals))
+            clock.check()
+            if (found := next(attempts[highest], None)) is None:
+                break
+            if found:
+                highest.layout = layout_of(highest.buffers, found, alignment)
     for part in parts:
         for index, offset in zip(part.indices, part.layout.offsets, strict=True):
             offsets[index] = part.base + offset
-    return min(layout, layout_of(buffers, offsets, alignment), key=lambda own: own.size)
+    return smaller(layout, layout_of(buffers, offsets, alignment))
 
 
-def _divided(buffers: Sequence[Buffer], alignment: int, layout: Layout) -> tuple[list[int], list[_Part]]:
+def _divide(buffers: Sequence[Buffer], alignment: int, layout: Layout, clock: Clock) -> tuple[list[int], list[_Part]]:
     """Split where nothing is live. A buffer that meets all the others can go below them, and the rest may split again.
 
     Gives the offsets of those buffers, and the parts, which start as they lie in `layout`.
     """
     offsets, parts = list(layout.offsets), []
-    pending = [(0, sorted((i for i, own in enumerate(buffers) if own.size), key=lambda index: buffers[index].first))]
+    by_birth = sorted((i for i, buffer in enumerate(buffers) if buffer.size), key=lambda index: buffers[index].first)
+    pending = [(0, by_birth)]
     while pending:
+        clock.check()
         base, indices = pending.pop()
         for group in _connected(buffers, indices):
             births, deaths = zip(*(span for index in group for span in buffers[index].spans), strict=True)
@@ -67,15 +75,17 @@ def _divided(buffers: Sequence[Buffer], alignment: int, layout: Layout) -> tuple
             meeting = [i for i in group if buffers[i].first <= first_death and buffers[i].last >= last_birth]
             # One with idle steps may have others in its bytes, and cannot be taken out from under them.
             if not (below := [index for index in meeting if buffers[index].idle is None]):
-                own = [buffers[index] for index in group]
-                parts.append(_Part(group, own, base, layout_of(own, [offsets[i] - base for i in group], alignment)))
+                members = [buffers[index] for index in group]
+                start = layout_of(members, [offsets[index] - base for index in group], alignment)
+                parts.append(_Part(group, members, base, start))
                 continue
             top = base
             for index in below:
                 size, old = round_up(buffers[index].size, alignment), offsets[index]
                 group.remove(index)
-                for other in (other for other in group if offsets[other] < old):
-                    offsets[other] += size
+                for other in group:
+                    if offsets[other] < old:
+                        offsets[other] += size
                 offsets[index], top = top, top + size
             pending.append((top, group))
     return offsets, parts
@@ -107,12 +117,14 @@ def _attempts(part: _Part, alignment: int, goals: list[int], rounds: range, cloc
     for number in rounds:
         for heuristic in HEURISTICS:
             yield solver.fit(aim(0), heuristic, long * 4**number, clock)
-            # The time that an attempt needs is heavy-tailed, so many short ones often beat a long one.
-            for turn in range(_RESTARTS * 2**number if number else 0):
-                capacity = aim(1 - 2 ** -rng.uniform(1.5, 5) if turn % 2 else 0)
-                yield _restart(part.buffers, load, alignment, capacity, short, rng, clock)
-        for share, heuristic in product(() if number else (1 / 8, 1 / 2, 1), HEURISTICS):
-            yield solver.fit(aim(share), heuristic, short, clock)
+            if number > 0:
+                # The time that an attempt needs is heavy-tailed, so many short ones often beat a long one.
+                for turn in range(_RESTARTS * 2**number):
+                    capacity = aim(1 - 2 ** -rng.uniform(1.5, 5) if turn % 2 else 0)
+                    yield _restart(part.buffers, load, alignment, capacity, short, rng, clock)
+        if number == 0:
+            for share, heuristic in product((1 / 8, 1 / 2, 1), HEURISTICS):
+                yield solver.fit(aim(share), heuristic, short, clock)
 
 
 def _restart(
@@ -121,10 +133,12 @@ def _restart(
     """An attempt in an order near one of the heuristics, half of the time with time running backwards."""
     (by_load, power), backwards = rng.choice(_RANKINGS), rng.random() < 1 / 2
     ranks = [
-        (-by_load * most, -(own.last - own.first + 1) * own.size**power * rng.lognormvariate(0, _NOISE))
-        for own, most in zip(buffers, load, strict=True)
+        (-by_load * most, -(buffer.last - buffer.first + 1) * buffer.size**power * rng.lognormvariate(0, _NOISE))
+        for buffer, most in zip(buffers, load, strict=True)
     ]
     order = sorted(range(len(buffers)), key=ranks.__getitem__)
-    ranked = [Buffer(own.size, -own.last, -own.first) if backwards else own for own in map(buffers.__getitem__, order)]
+    ranked = [buffers[index] for index in order]
+    if backwards:
+        ranked = [Buffer(buffer.size, -buffer.last, -buffer.first) for buffer in ranked]
     offsets = Solver(ranked, alignment).fit(capacity, "", nodes, clock)
     return offsets and [offset for _, offset in sorted(zip(order, offsets, strict=True))]

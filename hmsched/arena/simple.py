@@ -3,21 +3,21 @@
 from math import inf
 from numbers import Integral
 
-from hmsched.arena.occupancy import Occupancy, Spans
+from hmsched.arena.occupancy import Occupancy, OccupancyTree, Spans
 from hmsched.errors import Error
 from hmsched.units import round_up, whole
 
 
 def first_fit(occupancy: Occupancy, spans: Spans, size: int, alignment: int) -> int:
     """The lowest offset at which `size` bytes are free."""
-    offsets = ((round_up(below, alignment), above) for below, above in occupancy.gaps(spans))
+    offsets = ((round_up(below, alignment), above) for below, above in occupancy.gaps(spans, size))
     return next(offset for offset, above in offsets if above is None or offset + size <= above)
 
 
 def best_fit(occupancy: Occupancy, spans: Spans, size: int, alignment: int) -> int:
     """The offset of the smallest gap that fits, else the top, as TFLite measures gaps."""
     best, best_length = None, inf
-    for below, above in occupancy.gaps(spans):
+    for below, above in occupancy.gaps(spans, size):
         offset = round_up(below, alignment)
         # TFLite compares a gap's length from the aligned offset with the best one's length from the unaligned end.
         if above is not None and size <= above - offset < best_length:
@@ -30,7 +30,7 @@ class SimpleMemoryArena:
 
     def __init__(self, alignment: int = 64) -> None:
         self.alignment = whole(alignment, "the alignment", 1)
-        self._occupancy = Occupancy(self.alignment)
+        self._occupancy = OccupancyTree(self.alignment)
         self._top = 0
 
     @property

@@ -55,7 +55,7 @@ class FirstFit:
         self._obstacles = range(len(buffers), len(everything))
 
     def place(self, order: Sequence[int]) -> list[int]:
-        offsets = {own.id: own.offset for own in self._placer.place([*self._obstacles, *order])}
+        offsets = {placed.id: placed.offset for placed in self._placer.place([*self._obstacles, *order])}
         return [offsets[index] * self._alignment for index in range(len(self.buffers))]
 
 
@@ -67,9 +67,11 @@ class Solver:
         self._partition = _core().Partition.from_allocations(_allocations(buffers, alignment, [None] * len(buffers)))
 
     def fit(self, capacity: int, heuristic: str, nodes: int, clock: Clock) -> list[int]:
-        """Offsets within `capacity`, or none after so many nodes. With no heuristic, buffers are tried as listed."""
-        if clock.expired():
-            return []
+        """Offsets within `capacity`, or none after so many nodes. With no heuristic, buffers are tried as listed.
+
+        Raises OutOfTime if there is no time to start.
+        """
+        clock.check()
         above = capacity // self._alignment + 1
         problem = self._partition.reorder(heuristic).with_bound(above)
         rules = dict.fromkeys(("canonical", "dominance", "floor_inference", "monotonic_floor", "decompose"), True)
@@ -77,6 +79,8 @@ class Solver:
         solution = _interruptibly(
             lambda: _core().try_solve_many([problem], above, nodes, timeout=timeout, num_threads=1, **rules), clock
         )
+        if clock.expired():  # then the solver's own timeout may have ended it
+            clock.give_up()
         if solution is None:
             return []
         offsets = [0] * self._count
@@ -104,9 +108,7 @@ def _interruptibly(work: Callable[[], Any], clock: Clock) -> Any:
     thread.start()
     try:
         while wait([future], timeout=0.1).not_done:
-            clock.expired()
+            clock.show_progress()
     finally:
         thread.join(0.5)  # after Ctrl-C; most attempts are over by then
-    if not clock.remaining:
-        clock.expired()
     return future.result()

@@ -4,10 +4,9 @@ import heapq
 from collections.abc import Container, Iterable
 from contextlib import suppress
 
-from hmsched.clock import Clock
+from hmsched.clock import Clock, OutOfTime
 from hmsched.memory import MemoryModel, Timeline
 from hmsched.sched.cuts import closure, emptiest_before, least_during, own_need
-from hmsched.sched.flow import OutOfTime
 
 _WORK = 400_000  # steps visited, over all cuts
 _SMALL_GRAPH = 2000  # steps
@@ -26,27 +25,28 @@ class Bounds:
         self._least: dict[Moment, int] = {}
         self._unavoidable: list[Moment] = []
 
-    def try_highest(self, timeline: Timeline, places: Iterable[int], count: int) -> None:
+    def try_highest(self, timeline: Timeline, positions: Iterable[int], count: int) -> None:
         """Only a step that is above the bound in some order can raise it."""
-        untried = (place for place in places if (timeline.order[place], ()) not in self._least)
-        for place in heapq.nlargest(count, untried, key=timeline.during.__getitem__):
-            if timeline.during[place] > self.value:
-                self._try([(timeline.order[place], ())])
+        untried = (position for position in positions if (timeline.order[position], ()) not in self._least)
+        for position in heapq.nlargest(count, untried, key=timeline.during.__getitem__):
+            if timeline.during[position] > self.value:
+                self._try([(timeline.order[position], ())])
 
-    def try_pairs(self, timeline: Timeline, place: int, spine: Container[int]) -> None:
+    def try_pairs(self, timeline: Timeline, position: int, spine: Container[int]) -> None:
         """Two steps may each be cheap when they come first, but one of them must come second.
 
         The partners are those that likely hold the step where it is: its fellow readers, and its neighbours.
         """
-        order, model, step = timeline.order, self._model, timeline.order[place]
+        order, model, step = timeline.order, self._model, timeline.order[position]
         fellows = [reader for index in model.uses[step].reads for reader in model.storages[index].readers[:_PARTNERS]]
-        sides = (order[max(0, place - _NEIGHBOURHOOD) : place][::-1], order[place + 1 : place + _NEIGHBOURHOOD])
-        neighbours = [next((other for other in side if other in spine), step) for side in sides]
-        ordered = (
-            closure([step], model.successors) | closure([step], model.predecessors) if self._has_work_left() else ()
-        )
+        earlier = order[max(0, position - _NEIGHBOURHOOD) : position]
+        later = order[position + 1 : position + _NEIGHBOURHOOD]
+        neighbours = [next((other for other in side if other in spine), step) for side in (earlier[::-1], later)]
+        if not self._has_work_left():
+            return
+        ordered = closure([step], model.successors) | closure([step], model.predecessors)
         for other in [*fellows[:_PARTNERS], *neighbours]:
-            if timeline.during[place] > self.value and other not in ordered and (step, (other,)) not in self._least:
+            if timeline.during[position] > self.value and other not in ordered and (step, (other,)) not in self._least:
                 self._try([(step, (other,)), (other, (step,))])
 
     def tightest(self, steps: Container[int]) -> Moment | None:
@@ -64,8 +64,8 @@ class Bounds:
     def _try(self, cases: list[Moment]) -> None:
         """Every order passes through one of the `cases`."""
         if self._has_work_left():
-            if self._least and self._clock.expired():  # the first is tried even without time: it often settles all
-                raise OutOfTime
+            if self._least:  # the first is tried even without time: it often settles all
+                self._clock.check()
             for step, after in cases:
                 self._least[step, after] = least_during(self._model, step, self._clock, after)
             self._unavoidable.append(min(cases, key=self._least.__getitem__))

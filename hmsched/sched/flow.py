@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 from hmsched.clock import Clock
 
-
-class OutOfTime(Exception):
-    pass
+_FREE_MOVES = 20_000  # along an arc, between looks at the clock; so a small cut is made even when the time is over
 
 
 def cheapest_closure(costs: Sequence[int], requires: Sequence[Sequence[int]], clock: Clock) -> list[int]:
@@ -24,7 +22,9 @@ def cheapest_closure(costs: Sequence[int], requires: Sequence[Sequence[int]], cl
             arcs[other].append(len(head) + 1)
             head += (other, item)
     room = [unlimited, 0] * (len(head) // 2)
+    moves = 0
     while True:
+        moves += count
         reached = [item for item in range(count) if excess[item] > 0]
         sources = list(reached)
         level = [-1] * count
@@ -38,12 +38,14 @@ def cheapest_closure(costs: Sequence[int], requires: Sequence[Sequence[int]], cl
         if not any(excess[item] < 0 for item in reached):
             return reached
         tried = [0] * count
-        for number, source in enumerate(sources):
-            if number % 64 == 63 and clock.expired():
-                raise OutOfTime
+        for source in sources:
             path: list[int] = []
             item = source
             while excess[source] > 0:
+                moves += 1
+                if moves > _FREE_MOVES:
+                    moves = 0
+                    clock.check()
                 if excess[item] < 0:
                     amount = min(excess[source], -excess[item], *(room[arc] for arc in path))
                     for arc in path:

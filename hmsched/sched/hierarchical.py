@@ -6,10 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
-from hmsched.clock import Clock
+from hmsched.clock import Clock, OutOfTime
 from hmsched.memory import MemoryModel, Timeline
 from hmsched.sched.bounds import Bounds, Moment
-from hmsched.sched.flow import OutOfTime
 from hmsched.sched.hierarchy import Cells
 from hmsched.sched.orders import eager_order
 from hmsched.sched.stretch import stretch_of
@@ -24,7 +23,7 @@ _NEAR = 0.001  # of the bound
 
 @dataclass
 class _Region:
-    """The places from `start` to `stop` of the order, which hold the cells from `first` to `last`."""
+    """The positions from `start` to `stop` of the order, which hold the cells from `first` to `last`."""
 
     start: int
     stop: int
@@ -35,7 +34,7 @@ class _Region:
     anchor: Moment | None = None
 
     @property
-    def places(self) -> range:
+    def positions(self) -> range:
         return range(self.start, self.stop)
 
 
@@ -59,7 +58,7 @@ class _Search:
         self.bounds.try_highest(self.start, range(len(self.start.order)), 2)
         if self.start.peak <= self.bounds.value:
             return
-        self._check_clock()
+        self.clock.check()
         eager = Timeline(model, eager_order(model, self.start.order))
         self.start = min(self.start, eager, key=lambda timeline: timeline.peak)
         ceiling, cell_of = self.start.peak, self.cells.cell_of.__getitem__
@@ -67,7 +66,9 @@ class _Search:
         regions: dict[int, _Region] = {}  # by their first cell and by their last
         start = 0
         for cell, steps in groupby(self.timeline.order, key=cell_of):
-            regions[cell] = _Region(start, start := start + len(list(steps)), cell, cell)
+            stop = start + len(list(steps))
+            regions[cell] = _Region(start, stop, cell, cell)
+            start = stop
         queue = sorted((-self._peak(region), region.first) for region in regions.values())
         while queue and min(-queue[0][0], ceiling) > self.bounds.value:
             peak, cell = heapq.heappop(queue)
@@ -75,16 +76,17 @@ class _Search:
             if region.first != cell or self._peak(region) != -peak:
                 continue  # it was merged since
             self.clock.report("order", min(-peak, ceiling), self.bounds.value)
-            self._check_clock()
+            self.clock.check()
             if region.floor >= -peak:
-                region = region if self._prove(region) else self._merge(region, regions)
+                if not self._prove(region):
+                    region = self._merge(region, regions)
             elif not self._work_on(region):
                 return
             heapq.heappush(queue, (-self._peak(region), region.first))
 
     def _work_on(self, region: _Region) -> bool:
         """The next cheapest thing that may lower a region or raise the bound; False if nothing is left."""
-        if len(region.places) > _LARGEST_STRETCH:
+        if len(region.positions) > _LARGEST_STRETCH:
             return self._lower_slices(region)
         if region.effort and self._lower_through_anchor(region):
             return True
@@ -96,12 +98,8 @@ class _Search:
 
     def _is_near_enough(self, region: _Region) -> bool:
         """A wide beam would take a long region all the time there is, and packing can gain more with it."""
-        is_dear = region.effort >= _QUICK_WIDTHS and len(region.places) > 2 * _SLICE
+        is_dear = region.effort >= _QUICK_WIDTHS and len(region.positions) > 2 * _SLICE
         return is_dear and self._peak(region) <= self.bounds.value * (1 + _NEAR)
-
-    def _check_clock(self) -> None:
-        if self.clock.expired():
-            raise OutOfTime
 
     def _peak(self, region: _Region) -> int:
         return max(self.timeline.during[region.start : region.stop])
@@ -117,12 +115,12 @@ class _Search:
         low, peak = max(self.bounds.value, region.floor), self._peak(region)
         limit = low if width < 64 else peak - 1  # a wide beam is mostly there to prove that nothing is lower
         while low < peak:
+            self.clock.check()
             outcome = sweep(stretch, limit, width, self.clock)
             if outcome.steps:
                 self.timeline.reorder(region.start, outcome.steps)
                 peak = self._peak(region)
             else:
-                self._check_clock()
                 low = outcome.next_limit
                 region.floor = low if outcome.exhaustive else region.floor
             limit = (low + peak - 1) // 2
@@ -130,9 +128,10 @@ class _Search:
     def _raise_bound(self, region: _Region) -> None:
         timeline, spine = self.timeline, self.cells.spine
         if self._is_open(region):
-            self.bounds.try_highest(timeline, region.places, 4)
-            self.bounds.try_highest(timeline, (place for place in region.places if timeline.order[place] in spine), 8)
-            self.bounds.try_pairs(timeline, max(region.places, key=timeline.during.__getitem__), spine)
+            self.bounds.try_highest(timeline, region.positions, 4)
+            on_spine = (position for position in region.positions if timeline.order[position] in spine)
+            self.bounds.try_highest(timeline, on_spine, 8)
+            self.bounds.try_pairs(timeline, max(region.positions, key=timeline.during.__getitem__), spine)
 
     def _lower_through_anchor(self, region: _Region) -> bool:
         """Pass through the region's tightest moment as its cut does, and search the two sides apart; once each.
@@ -146,7 +145,7 @@ class _Search:
         region.anchor, ahead = anchor, self.bounds.steps_before(anchor)
         middle = region.start + len(ahead.intersection(steps))
         self.timeline.reorder(region.start, sorted(steps, key=lambda step: step not in ahead))
-        sides = [side for side in (_Region(region.start, middle), _Region(middle, region.stop)) if side.places]
+        sides = [side for side in (_Region(region.start, middle), _Region(middle, region.stop)) if side.positions]
         try:
             while (side := max(sides, key=self._peak)).effort < _QUICK_WIDTHS - 1 and self._is_open(side):
                 self._lower(side)
@@ -175,10 +174,10 @@ class _Search:
         return merged
 
     def _lower_slices(self, region: _Region) -> bool:
-        """In a region too long to search whole, search a slice around each high place; False if one stays as it is."""
+        """In a region too long to search whole, search a slice around each highest step; False if one stays high."""
         peak = self._peak(region)
-        for place in (place for place in region.places if self.timeline.during[place] == peak):
-            piece = _Region(max(region.start, place - _SLICE // 2), min(region.stop, place + _SLICE // 2))
+        for position in (position for position in region.positions if self.timeline.during[position] == peak):
+            piece = _Region(max(region.start, position - _SLICE // 2), min(region.stop, position + _SLICE // 2))
             while self._peak(piece) == peak and self._is_open(piece) and piece.effort < _QUICK_WIDTHS:
                 self._lower(piece)
             if self._peak(piece) == peak:

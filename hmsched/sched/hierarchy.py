@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from hmsched.clock import Clock
+from hmsched.clock import Clock, OutOfTime
 from hmsched.memory import MemoryModel, Timeline
 from hmsched.sched.cuts import emptiest
 from hmsched.sched.orders import file_order
@@ -44,13 +44,17 @@ class Cells:
     bound between the two points dearer: a run of cells, with its floating steps taken as free, bounds every order.
     """
 
-    def __init__(self, model: MemoryModel) -> None:
+    def __init__(self, model: MemoryModel, clock: Clock | None = None) -> None:
         self._model = model
         order = file_order(model)
         spine = _longest_path(model, order)
-        self._after, self._before = _places_on_spine(model, order, spine)
+        self._after, self._before = _positions_on_spine(model, order, spine)
         self._points = [-1, *self._narrow_points(spine), len(spine)]
-        self.cell_of = self._assign()
+        try:
+            self.cell_of = self._assign(clock or Clock())
+        except OutOfTime:  # one cell for the whole graph needs no cut
+            self._points = [-1, len(spine)]
+            self.cell_of = [0] * len(order)
         self.spine = frozenset(spine)
 
     def is_bound(self, step: int, first: int, last: int) -> bool:
@@ -69,13 +73,13 @@ class Cells:
                 open_ends[max((before[other] for other in later), default=len(spine))] -= 1
         widths, floating = list(accumulate(open_ends))[: len(spine) - 1], list(accumulate(floating))
         points, valley, ridge = [-1], 0, None
-        for place, width in enumerate(widths):
+        for position, width in enumerate(widths):
             if ridge is not None:
                 ridge = max(ridge, width)
                 if width * _NARROWER <= ridge:
-                    valley, ridge = place, None
+                    valley, ridge = position, None
             elif width <= widths[valley]:
-                valley = place
+                valley = position
             elif width >= widths[valley] * _NARROWER:
                 ridge = width
                 # Each point costs a minimum cut over its floating steps, so their total must stay linear.
@@ -83,7 +87,7 @@ class Cells:
                     points.append(valley)
         return points[1:]
 
-    def _assign(self) -> list[int]:
+    def _assign(self, clock: Clock) -> list[int]:
         after, before = self._after, self._before
         cell_of = [-1] * len(after)
         arrivals = sorted(range(len(after)), key=lambda step: -min(after[step] + 1, before[step]))
@@ -95,7 +99,7 @@ class Cells:
                 if before[step] <= point:
                     cell_of[step] = cell
             if floating := [step for step in floating if cell_of[step] < 0]:
-                for step in emptiest(self._model, lambda step: cell_of[step] >= 0, floating, Clock())[0]:
+                for step in emptiest(self._model, lambda step: cell_of[step] >= 0, floating, clock)[0]:
                     cell_of[step] = cell
                 floating = [step for step in floating if cell_of[step] < 0]
         return cell_of
@@ -136,11 +140,11 @@ def _longest_path(model: MemoryModel, order: list[int]) -> list[int]:
     return path[::-1]
 
 
-def _places_on_spine(model: MemoryModel, order: list[int], spine: list[int]) -> tuple[list[int], list[int]]:
-    """For each step, the last place on the spine that it must follow and the first that must follow it."""
+def _positions_on_spine(model: MemoryModel, order: list[int], spine: list[int]) -> tuple[list[int], list[int]]:
+    """For each step, the last position on the spine that it must follow and the first that must follow it."""
     after, before = [-1] * len(order), [len(spine)] * len(order)
-    for place, step in enumerate(spine):
-        after[step] = before[step] = place
+    for position, step in enumerate(spine):
+        after[step] = before[step] = position
     for step in order:
         for earlier in model.predecessors[step]:
             after[step] = max(after[step], after[earlier])

@@ -51,7 +51,7 @@ def reverse_post_order(model: MemoryModel) -> list[int]:
 def eager_order(model: MemoryModel, guide: Sequence[int]) -> list[int]:
     """Follow `guide`, but run a step as soon as it is ready and frees at least as much as it leaves."""
     storages, uses = model.storages, model.uses
-    place = {step: index for index, step in enumerate(guide)}
+    position = {step: index for index, step in enumerate(guide)}
     growth = list(model.left_bytes)
     unread = [set(storage.readers) for storage in storages]
     waiting = [len(earlier) for earlier in model.predecessors]
@@ -60,7 +60,7 @@ def eager_order(model: MemoryModel, guide: Sequence[int]) -> list[int]:
 
     def offer(step: int) -> None:
         if not waiting[step]:
-            heapq.heappush(ready, (growth[step] > 0, place[step]))
+            heapq.heappush(ready, (growth[step] > 0, position[step]))
 
     def credit_last_reader(index: int) -> None:
         if len(unread[index]) == 1 and not storages[index].pinned:
@@ -92,16 +92,16 @@ def shuffled_within(timeline: Timeline, rng: random.Random) -> Timeline:
     result = Timeline(model, timeline.order)
     for _ in range(len(result.order) // 2):
         # One step travels for as long as it can, since a single swap seldom changes which tensors meet.
-        place, direction = rng.randrange(len(result.order) - 1), rng.choice((-1, 1))
+        position, direction = rng.randrange(len(result.order) - 1), rng.choice((-1, 1))
         for _ in range(rng.randint(1, 16)):
-            if not 0 <= place < len(result.order) - 1:
+            if not 0 <= position < len(result.order) - 1:
                 break
-            first, second = result.order[place : place + 2]
+            first, second = result.order[position : position + 2]
             if first in model.predecessors[second]:
                 break
-            result.reorder(place, (second, first))
-            if max(result.during[place : place + 2]) > limit:
-                result.reorder(place, (first, second))
+            result.reorder(position, (second, first))
+            if max(result.during[position : position + 2]) > limit:
+                result.reorder(position, (first, second))
                 break
-            place += direction
+            position += direction
     return result

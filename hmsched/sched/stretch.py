@@ -43,7 +43,7 @@ def stretch_of(timeline: Timeline, start: int, stop: int, unchecked: Container[i
             if timeline.death[index] < stop:
                 readers.setdefault(index, []).append(step)
     ancestors: dict[int, int] = {}
-    bit = {step: 1 << place for place, step in enumerate(steps)}
+    bit = {step: 1 << position for position, step in enumerate(steps)}
     for step in steps:
         ancestors[step] = bit[step]
         for earlier in inside.intersection(model.predecessors[step]):
@@ -62,12 +62,12 @@ def stretch_of(timeline: Timeline, start: int, stop: int, unchecked: Container[i
     for step in steps:
         use = model.uses[step]
         dying = [index for index in use.reads if step in readers.get(index, ())]
-        own = [index for index in dying if len(readers[index]) == 1]
-        saved = max((model.storages[index].bytes for index in own if index in use.overwritable), default=0)
+        sole = [index for index in dying if len(readers[index]) == 1]
+        saved = max((model.storages[index].bytes for index in sole if index in use.overwritable), default=0)
         hill = _UNCHECKED if step in unchecked else model.claimed_bytes[step] - saved
-        move = Move([step], hill, model.left_bytes[step] - sum(model.storages[index].bytes for index in own))
+        move = Move([step], hill, model.left_bytes[step] - sum(model.storages[index].bytes for index in sole))
         earlier_moves = {move_of[other] for other in model.predecessors[step] if other in inside}
-        if len(own) == len(dying) and len(earlier_moves) == 1:
+        if len(sole) == len(dying) and len(earlier_moves) == 1:
             (number,) = earlier_moves
             if _absorbs(moves[number], move):
                 move_of[step] = number
@@ -77,8 +77,8 @@ def stretch_of(timeline: Timeline, start: int, stop: int, unchecked: Container[i
             move.needs |= 1 << number
             moves[number].enables.append(len(moves))
         moves.append(move)
-        if len(own) < len(dying):
-            contested[step] = [index for index in dying if index not in own]
+        if len(sole) < len(dying):
+            contested[step] = [index for index in dying if index not in sole]
 
     masks = {index: sum({1 << move_of[step] for step in group}) for index, group in readers.items() if len(group) > 1}
     for step, indices in contested.items():

@@ -6,6 +6,7 @@ from hmsched.clock import Clock
 from hmsched.sched.stretch import LOOKAHEAD, Stretch, members
 
 _FAR = 2**100
+_LONG_STRETCH = 500  # moves; in a longer one, making the safe runs of a single state can take seconds
 
 Trail = tuple["Trail", int] | None  # the moves made, last first
 
@@ -19,7 +20,7 @@ class Outcome(NamedTuple):
 def sweep(stretch: Stretch, limit: int, width: int, clock: Clock) -> Outcome:
     """Advance all states one move at a time, keeping the `width` emptiest of those that have made equally many.
 
-    Live bytes depend only on the set of moves made, so that set is the state.
+    Live bytes depend only on the set of moves made, so that set is the state. May raise OutOfTime.
     """
     moves = stretch.moves
     table = [
@@ -74,6 +75,8 @@ def sweep(stretch: Stretch, limit: int, width: int, clock: Clock) -> Outcome:
         """Make every safe run. All were tried at the level `tried_at`, so only those that `changed` can be new."""
         while done not in (known := seen.setdefault(done.bit_count(), set())):
             known.add(done)
+            if len(moves) > _LONG_STRETCH:
+                clock.check()
             found = None
             while not found and (changed & ready or live < tried_at):
                 if not changed & ready:  # with more room, a run that was refused may fit
@@ -102,8 +105,8 @@ def sweep(stretch: Stretch, limit: int, width: int, clock: Clock) -> Outcome:
             states, exhaustive = sorted(states, key=lambda state: state[1][0])[:width], False
         for done, (live, ready, trail) in states:
             for count, number in enumerate(members(ready)):
-                if count % 64 == 0 and clock.expired():
-                    return Outcome(None, False, limit + 1)
+                if count % 64 == 0:
+                    clock.check()
                 if (level := level_after(number, done, live)) < _FAR:
                     child, enabled = advance(number, done, ready)
                     settle(child, level, enabled, (trail, number), moves[number].affects, live)

@@ -1,14 +1,16 @@
 """The SimpleMemoryArena and the allocators."""
 
 import random
+from itertools import combinations
 
 import pytest
 
 import hmsched
 from hmsched.arena import SimpleMemoryArena, best, greedy
-from hmsched.arena.buffers import Buffer, Layout, most_live
-from hmsched.arena.repair import promoted
-from hmsched.arena.search import searched
+from hmsched.arena.buffers import Buffer, Layout, meetings, most_live
+from hmsched.arena.occupancy import OccupancyTree
+from hmsched.arena.repair import promote
+from hmsched.arena.search import search
 from hmsched.clock import Clock
 from hmsched.units import round_up
 
@@ -89,6 +91,41 @@ def test_largest_first_places_each_buffer_at_the_lowest_offset_that_fits(seed):
         placed.append((own, offset))
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_the_table_and_the_tree_give_the_same_layouts(seed, monkeypatch):
+    buffers, alignment = random_buffers(seed, 60), random.Random(seed).choice([1, 16, 24, 64])
+    buffers += [Buffer(90, 0, 40, idle=(5, 5 + seed))]
+    allocators = [allocator for allocator in greedy.ALLOCATORS.values() if allocator]
+    by_table = [allocator(buffers, alignment) for allocator in allocators]
+    monkeypatch.setattr(greedy, "occupancy_for", lambda _, alignment: OccupancyTree(alignment))
+    assert [allocator(buffers, alignment) for allocator in allocators] == by_table
+
+
+def test_sizes_beyond_64_bits_are_placed():
+    assert greedy.greedy([Buffer(2**63, 0, 1), Buffer(2**63, 1, 2)], 1).offsets == (0, 2**63)
+
+
+def test_a_crowd_of_buffers_is_still_laid_out_soundly_when_the_time_runs_out(monkeypatch):
+    monkeypatch.setattr(greedy, "_ALWAYS_PLACED", 100)
+    buffers, clock = random_buffers(0, 600, steps=300, longest=300), Clock(0)
+    layout = greedy.tflite(buffers, 16, clock)
+    assert_sound(buffers, layout, 16)
+    assert layout.cut_short and clock.timed_out
+    assert layout.size < 1.3 * most_live(buffers, 16)
+
+
+def test_a_long_thin_graph_is_placed_whole_whatever_the_clock_says(monkeypatch):
+    monkeypatch.setattr(greedy, "_ALWAYS_PLACED", 100)
+    buffers, clock = random_buffers(0, 600, steps=600), Clock(0)
+    assert greedy.tflite(buffers, 16, clock) == greedy.tflite(buffers, 16)
+    assert not clock.timed_out
+
+
+def test_meetings_counts_the_pairs_that_live_together():
+    buffers = random_buffers(0, 50)
+    assert meetings(buffers) == sum(a.first <= b.last and b.first <= a.last for a, b in combinations(buffers, 2))
+
+
 def test_exact_packing_reaches_the_bound_where_greedy_does_not():
     missed = [own for seed in range(30) if greedy.greedy(own := random_buffers(seed, 25), 1).size > most_live(own)]
     assert len(missed) >= 5
@@ -101,7 +138,7 @@ def test_a_search_in_parts_is_sound_with_long_lived_and_idle_buffers(seed):
     buffers = [*random_buffers(seed, 24, steps=40, longest=9), Buffer(100, 0, 50), Buffer(33, 3, rng.randrange(20, 50))]
     buffers += [Buffer(200, -1, 50, (rng.randrange(20), rng.randrange(20, 49)))] * (seed % 2)
     start = greedy.in_order_of_birth(buffers, 16)
-    layout = searched(buffers, 16, start, [most_live(buffers, 16)], range(1), Clock())
+    layout = search(buffers, 16, start, [most_live(buffers, 16)], range(1), Clock())
     pairs = [(Buffer(b.size, *span), at) for b, at in zip(buffers, layout.offsets, strict=True) for span in b.spans]
     assert_sound([own for own, _ in pairs], layout._replace(offsets=[at for _, at in pairs]), 16)
     assert layout.size <= (start.size if seed % 2 else most_live(buffers, 16))
@@ -109,7 +146,7 @@ def test_a_search_in_parts_is_sound_with_long_lived_and_idle_buffers(seed):
 
 def test_a_buffer_in_anothers_idle_bytes_is_not_taken_out_from_under_it():
     buffers = [Buffer(8, 0, 9, (3, 6)), Buffer(8, 4, 5), Buffer(8, 2, 4), Buffer(8, 20, 20)]
-    layout = searched(buffers, 1, Layout((8, 8, 0, 64), 72), [16], range(0), Clock())
+    layout = search(buffers, 1, Layout((8, 8, 0, 64), 72), [16], range(0), Clock())
     assert layout.size == 16
     assert layout.offsets[0] != layout.offsets[2] != layout.offsets[1]
 
@@ -126,7 +163,7 @@ def test_stacking_beats_largest_first_on_the_nested_lifetimes_of_a_training_step
 def test_promoting_what_sticks_out_lowers_a_layout():
     buffers = random_buffers(1, 200, steps=60)
     start = greedy.in_order_of_birth(buffers, 16)
-    layout = promoted(buffers, 16, start, start.size - 16, Clock())
+    layout = promote(buffers, 16, start, start.size - 16, Clock())
     assert_sound(buffers, layout, 16)
     assert layout.size < start.size
 

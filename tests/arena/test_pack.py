@@ -80,10 +80,10 @@ def test_ctrl_c_inside_the_solver_ends_the_process_cleanly():
     script = """
 import sys, threading
 from hmsched import cli, clock
-def expired(self):
+def show_progress(self):
     if threading.active_count() > 1:
         raise KeyboardInterrupt
-clock.Clock.expired = expired
+clock.Clock.show_progress = show_progress
 cli.main(["pack", sys.argv[1]])
 """
     path = SHARED / "packing" / "I.1048576.csv"

@@ -64,7 +64,7 @@ class Chooser:
         winner, least = ([own[0] for own in self._options], self.base.layout), inf
         picks: list[Choice] = []
         path = [(self._ranked([]), self.base.layout)]
-        while path and (least == inf or (self._packings > 0 and not self.clock.expired())):
+        while path and (least == inf or self._may_go_on()):
             options, layout = path[-1]
             hope, choice = next(options, (inf, None))
             if choice is None or hope >= least:
@@ -117,12 +117,19 @@ class Chooser:
             start = max(start, round_up(high, self.arranger.alignment))
         return self._repacked([*picks, choice])
 
+    def _may_go_on(self) -> bool:
+        """Whether packings and time are left; gives up if only the time is not."""
+        if self._packings > 0 and self.clock.expired():
+            self.clock.give_up()
+            return False
+        return self._packings > 0
+
     def _repacked(self, picks: Sequence[Choice]) -> Layout | None:
         if not any(choice.scratch_bytes for choice in picks):
             return self.base.layout
-        self._packings -= 1
-        if self._packings < 0 or self.clock.expired():
+        if not self._may_go_on():
             return None
+        self._packings -= 1
         return self.arranger.fitted(self._buffers(picks), self.capacity, self.clock)
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hmsched.arena.buffers import Buffer, compressed
-from hmsched.arena.occupancy import Occupancy
+from hmsched.arena.occupancy import occupancy_for
 from hmsched.arena.simple import first_fit
 from hmsched.graph import Graph, Node, Tensor
 from hmsched.targets.tflm.target import ALIGNMENT, SHARING, scratch_requests
@@ -127,7 +127,8 @@ def interpreter_head(
         (t.name, Buffer(round_up(t.bytes, ALIGNMENT), *walk.spans.get(t.name, _NEVER))) for t in tensors if t.bytes
     ]
     wanted += [("", Buffer(size, *walk.node_spans[node])) for node, own in walk.requests.items() for size in own]
-    spans, occupancy, slots = compressed([buffer for _, buffer in wanted]), Occupancy(1), []
+    buffers = [buffer for _, buffer in wanted]
+    spans, occupancy, slots = compressed(buffers), occupancy_for(buffers, 1), []
     # Of two equal sizes, the later one is placed first.
     for index in sorted(range(len(wanted)), key=lambda i: (wanted[i][0] not in offsets, -wanted[i][1].size, -i)):
         name, buffer = wanted[index]
