@@ -10,8 +10,8 @@ import numpy as np
 
 import hmsched
 from benchmarks.suite import Model, Suite, table
+from hmsched.graph.specs import multiplications, node_multiplications
 from hmsched.rewrite.gradients.table import GRADIENTS
-from hmsched.rewrite.macs import count_macs, node_macs
 from hmsched.run.samples import seeded_inputs
 from hmsched.run.sessions import open_session
 from hmsched.viz.training import peak_shares
@@ -71,13 +71,13 @@ def _by_kind(model: Model) -> Iterator[list[object]]:
     assert graph
     label = [model.name, graph.tensors[graph.inputs[0]].shape[0]]
     yield [*label, "nothing", forward.arena_bytes, forward.arena_lower_bound, "", "", "", "1.00"]
-    products = (node for node in graph.nodes if node.kind in GRADIENTS and node_macs(graph, node))
+    products = (node for node in graph.nodes if node.kind in GRADIENTS and node_multiplications(graph, node))
     layers = [f"node:{node.name}" for node in products if not graph.constants.keys().isdisjoint(node.inputs)]
     for kind, train in (("all", None), ("biases", ["bias:*"]), ("last block", layers[-_LAST_LAYERS:])):
         step = hmsched.backward(model.path, train=train, loss="cross-entropy", sgd=0.01, dims=_dims(model))
         plan = hmsched.plan(step, time_limit=_TIME_LIMIT)
         assert plan.graph
-        shares, work = islice(peak_shares(plan).values(), 3), count_macs(plan.graph) / count_macs(graph)
+        shares, work = islice(peak_shares(plan).values(), 3), multiplications(plan.graph) / multiplications(graph)
         yield [*label, kind, plan.arena_bytes, plan.arena_lower_bound, *shares, f"{work:.2f}"]
 
 

@@ -8,10 +8,12 @@ from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hmsched.errors import Error
 from hmsched.frozen import FrozenDict
 
 if TYPE_CHECKING:
     import networkx
+    from numpy.typing import NDArray
 
 
 @cache
@@ -33,6 +35,7 @@ class Quantisation:
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]  # as many as there are scales
     axis: int = 0
+    stored_zero_points: int | None = field(default=None, compare=False)  # how many the file holds, where it tells
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +115,7 @@ class Graph:
     constant_makers: Mapping[str, Node] = field(default_factory=FrozenDict)  # the node of each computed constant
     input_values: Mapping[str, str] = field(default_factory=FrozenDict)  # the scalar inputs that it was loaded with
     fused_tensors: Mapping[str, Tensor] = field(default_factory=FrozenDict)  # those inside fused nodes
+    weights: Mapping[str, "NDArray[Any]"] = field(default_factory=FrozenDict, compare=False)  # read only on demand
 
     def __repr__(self) -> str:
         return f"<Graph {self.name!r}: {len(self.nodes)} nodes, {len(self.tensors)} tensors>"
@@ -146,6 +150,12 @@ class Graph:
     def tensor(self, name: str) -> Tensor:
         """A run-time tensor, fused or not, or a constant."""
         return self.tensors.get(name) or self.fused_tensors.get(name) or self.constants[name]
+
+    def array(self, name: str) -> "NDArray[Any]":
+        """A constant's elements."""
+        if name not in self.weights:
+            raise Error(f"{name!r} is not a constant; export the model with a fixed value for it")
+        return self.weights[name]
 
     def to_networkx(self) -> "networkx.DiGraph[int]":
         """The nodes by index, joined where one must precede another; an edge lists its `tensors` and `bytes`."""

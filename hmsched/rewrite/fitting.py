@@ -11,9 +11,9 @@ import onnx
 from hmsched.errors import Error, about
 from hmsched.graph import ModelSource
 from hmsched.graph.onnx.parsing import parse_model
+from hmsched.graph.specs import multiplications
 from hmsched.planner import Options, Plan, plan_graph
 from hmsched.plans.onnx_model import ordered_model
-from hmsched.rewrite.macs import count_macs
 from hmsched.rewrite.recompute import RECOMPUTE_NOTE, recompute
 from hmsched.rewrite.repeats.writing import with_repeats
 from hmsched.rewrite.tiling.search import BRIEF, THOROUGH, Effort
@@ -73,7 +73,7 @@ def fit(model: ModelSource, budget: int | str | None = None, *, max_extra: float
     if not graph.source or graph.source.format != "onnx":
         raise Error(f"{graph.name}: only ONNX models can be rewritten; convert it to ONNX, or fit what it came from")
     plan, proto = plan_graph(graph, chosen), parse_model(graph.source)
-    before = Figures(plan.arena_bytes, count_macs(graph), len(graph.nodes))
+    before = Figures(plan.arena_bytes, multiplications(graph), len(graph.nodes))
     unchanged = Fit(proto, plan, before, before, max_extra)
     if not graph.nodes or (chosen.budget is not None and plan.fits):
         return unchanged

@@ -6,7 +6,7 @@ import pytest
 from onnx import numpy_helper
 
 import hmsched
-from hmsched.rewrite.macs import count_macs
+from hmsched.graph.specs import multiplications
 from hmsched.rewrite.training import initial_weights
 from hmsched.run import Executor
 from hmsched.viz.training import peak_shares
@@ -111,7 +111,7 @@ def test_training_the_biases_keeps_no_float_activation():
 def test_training_the_last_layer_keeps_its_input_and_goes_no_further_back():
     step = hmsched.backward(cnn(), train="node:head")
     assert list(kept(step)) == ["g"]
-    assert count_macs(hmsched.load(step)) == count_macs(hmsched.load(cnn())) + 3 * 16
+    assert multiplications(hmsched.load(step)) == multiplications(hmsched.load(cnn())) + 3 * 16
 
 
 @pytest.mark.parametrize("activation", ["Relu", "LeakyRelu", "Sigmoid", "Tanh", "Elu", "HardSigmoid", "Softmax"])
@@ -275,7 +275,7 @@ def test_a_real_cnns_step_is_valid_and_multiplies_at_most_three_times_as_much(na
     path, dims = corpus_model(name)
     step = hmsched.backward(path, dims=dims)
     onnx.shape_inference.infer_shapes(step, check_type=True, strict_mode=True)
-    assert 2.9 < count_macs(hmsched.load(step)) / count_macs(hmsched.load(path, dims=dims)) <= 3
+    assert 2.9 < multiplications(hmsched.load(step)) / multiplications(hmsched.load(path, dims=dims)) <= 3
 
 
 @needs_shared

@@ -6,7 +6,7 @@ from rewrite.fit_support import CHAIN, assert_same_results, feeds_for, filled
 
 import hmsched
 import models
-from hmsched.rewrite.macs import count_macs
+from hmsched.graph.specs import multiplications
 from hmsched.rewrite.recompute import RECOMPUTE_NOTE
 
 from support import corpus_model, independent_faults, needs_shared, random_model, run_onnx
@@ -79,7 +79,7 @@ def fitted(source, share, max_extra=25, **options):
     assert fit.fits
     assert fit.before.arena_bytes == plan.arena_bytes
     assert hmsched.plan(fit.model, **options).arena_bytes <= budget
-    assert count_macs(fit.plan.graph) == fit.after.macs <= fit.before.macs * (1 + max_extra / 100)
+    assert multiplications(fit.plan.graph) == fit.after.macs <= fit.before.macs * (1 + max_extra / 100)
     assert (fit.plan.inputs, fit.plan.outputs) == (plan.inputs, plan.outputs)
     onnx.checker.check_model(fit.model, full_check=True)
     feeds = feeds_for(plan.graph)

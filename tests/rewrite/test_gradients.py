@@ -10,8 +10,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import hmsched
+from hmsched.graph.specs import multiplications
 from hmsched.rewrite.gradients.table import GRADIENTS
-from hmsched.rewrite.macs import count_macs
 
 from support import model, run_onnx
 
@@ -153,9 +153,9 @@ def test_each_gradient_of_a_convolution_multiplies_no_more_than_the_forward_form
             pad % size for pad, size in zip(attributes["pads"], attributes["kernel_shape"] * 2, strict=True)
         ]
     forward = one_node("Conv", shapes, **attributes)
-    once = count_macs(hmsched.load(forward))
+    once = multiplications(hmsched.load(forward))
     forward.graph.initializer.extend(numpy_helper.from_array(np.ones(s, "f"), name) for name, s in shapes.items())
-    assert count_macs(hmsched.load(hmsched.backward(forward, sgd=0.1))) == 3 * once
+    assert multiplications(hmsched.load(hmsched.backward(forward, sgd=0.1))) == 3 * once
 
 
 @pytest.mark.parametrize("kind", ["MaxPool", "AveragePool", "LpPool"])

@@ -13,7 +13,7 @@ import pytest
 from onnx import numpy_helper
 
 import hmsched
-from hmsched.rewrite.macs import count_macs
+from hmsched.graph.specs import multiplications
 from hmsched.rewrite.recompute import _search, recompute
 from hmsched.run import session_options
 
@@ -85,7 +85,7 @@ def test_of_two_equal_tensors_the_cheaper_is_made_again(first, second):
     source = weighted(text, v=(first, 256), w=(second, 256), down=(256, 4), up=(4, 256))
     _, plan = shrunk(source, budget=7 * UNIT // 2)
     assert plan.arena_bytes <= 7 * UNIT // 2
-    assert count_macs(plan.graph) - count_macs(hmsched.load(source)) == ROWS * 4 * 256
+    assert multiplications(plan.graph) - multiplications(hmsched.load(source)) == ROWS * 4 * 256
 
 
 RANDOM = {
@@ -165,10 +165,10 @@ def test_a_random_graph_keeps_its_results_within_the_multiplications_allowed(see
             source = hmsched.backward(source, sgd=rng.choice([None, 0.1]))
     options = {"reuse": rng.choice(["inplace", "none"]), "io": rng.choice(["shared", "kept", "external"]), "align": 4}
     before = hmsched.plan(source, scheduler="file", allocator="greedy", **options)
-    macs = count_macs(before.graph)
+    macs = multiplications(before.graph)
     result, plan = shrunk(source, rng.choice([None, before.arena_bytes * 9 // 10]), macs // 4, **options)
     assert (plan.arena_bytes < before.arena_bytes) == (result is not None)
-    assert count_macs(plan.graph) <= macs + macs // 4
+    assert multiplications(plan.graph) <= macs + macs // 4
     assert plan.state == before.state
     assert_same_results(source, result or source)
 
@@ -176,10 +176,10 @@ def test_a_random_graph_keeps_its_results_within_the_multiplications_allowed(see
 @needs_shared
 def test_mobilenet_v2_trains_at_batch_8_in_135_million_bytes():
     step = hmsched.backward(corpus_model("mobilenet_v2")[0], dims={"batch": 8})
-    macs = count_macs(hmsched.load(step))
+    macs = multiplications(hmsched.load(step))
     _, plan = shrunk(step, 135_000_000, macs * 35 // 100, allocator="best")
     assert plan.arena_bytes <= 135_000_000
-    assert count_macs(plan.graph) < macs * 1.04
+    assert multiplications(plan.graph) < macs * 1.04
 
 
 @needs_shared
@@ -187,4 +187,4 @@ def test_moves_that_undo_each_other_do_not_stop_the_search(monkeypatch):
     monkeypatch.setattr("hmsched.rewrite.repeats.search._EFFORT", 500_000)  # less polishing
     step = hmsched.backward(corpus_model("resnet50")[0], dims={"batch": 8})
     plan = hmsched.plan(step, scheduler="file", allocator="greedy")
-    assert _search(plan, count_macs(plan.graph) * 35 // 100).cheapest(160_000_000).peak <= 160_000_000
+    assert _search(plan, multiplications(plan.graph) * 35 // 100).cheapest(160_000_000).peak <= 160_000_000

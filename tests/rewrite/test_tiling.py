@@ -9,8 +9,8 @@ from onnx import helper, numpy_helper
 from rewrite.fit_support import CHAIN, assert_same_results, feeds_for, filled
 
 import hmsched
+from hmsched.graph.specs import multiplications
 from hmsched.memory import REUSE
-from hmsched.rewrite.macs import count_macs
 from hmsched.rewrite.tiling.cutting import apply_cuts
 from hmsched.rewrite.tiling.estimate import Estimate
 from hmsched.rewrite.tiling.preparation import prepared
@@ -293,7 +293,7 @@ def test_only_spatial_bands_repeat_work_and_the_estimate_knows_the_price(form, r
     profile = profile_of(filled(CHAIN))
     offer = offers_of(profile, 4, *form)[0]
     plan = hmsched.plan(apply_cuts(profile, [offer.cut]), scheduler="file", allocator="greedy")
-    assert count_macs(plan.graph) - count_macs(profile.graph) == pytest.approx(offer.extra_macs, abs=1)
+    assert multiplications(plan.graph) - multiplications(profile.graph) == pytest.approx(offer.extra_macs, abs=1)
     assert bool(offer.extra_macs) == repeats
     assert plan.peak_bytes == pytest.approx(offer.peak_bytes, rel=0.05)
 

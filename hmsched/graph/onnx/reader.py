@@ -17,6 +17,7 @@ from hmsched.graph.onnx.inputs import bind_inputs
 from hmsched.graph.onnx.parsing import opset_versions, parse_model
 from hmsched.graph.onnx.value_info import Descriptions
 from hmsched.graph.onnx.walk import Walk
+from hmsched.graph.onnx.weights import Weights
 from hmsched.units import format_shape, parse_shape, whole
 
 STATE_KEY = "hmsched.state"  # in the model's metadata: a JSON object from outputs to the inputs that they become
@@ -48,6 +49,7 @@ def read_graph(
     bounds = FrozenDict(
         (name, given if isinstance(given, str) else format_shape(given)) for name, given in max_shapes.items()
     )
+    graph = replace(graph, weights=Weights(source, graph.constants, graph.tensors))
     return replace(
         graph, dims=FrozenDict(dims), max_shapes=bounds, state=_state(model), notes=(*notes, *walk.notes), source=source
     )

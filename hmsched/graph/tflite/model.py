@@ -13,6 +13,7 @@ OUTER_WEIGHTS = (
     "TFLite Micro does not read weights that are stored behind the flatbuffer, and computes garbage from this file; "
     "convert it again without buffer offsets"
 )
+COMPRESSION_KEY = "COMPRESSION_METADATA"
 LARGEST_ARENA = 2**31 - 16  # offsets and sizes have 32 bits and a sign
 ONLINE = -1  # the offset of a tensor whose place the interpreter chooses
 
@@ -53,6 +54,7 @@ class Subgraph:
 class Model:
     subgraphs: tuple[Subgraph, ...]
     buffer_bytes: tuple[int, ...]
+    buffer_starts: tuple[int, ...]  # in the file
     has_outer_weights: bool  # behind the flatbuffer, at absolute offsets
     metadata: frozenset[str]
     offsets: tuple[int, ...] | None  # of the plan that it carries: one for each tensor, subgraph by subgraph

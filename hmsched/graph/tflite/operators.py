@@ -2,29 +2,26 @@
 
 DOMAIN = "tflite"
 
-_WINDOW = ("Padding", "StrideH", "StrideW")
-_DILATED = (*_WINDOW, "DilationHFactor", "DilationWFactor")
-_POOL = ("Pool2DOptions", (*_WINDOW, "FilterHeight", "FilterWidth"))
-
-# The schema's table of options and the fields that become attributes, under names such as `stride_h`.
-OPTIONS = {
-    "AVERAGE_POOL_2D": _POOL,
-    "CALL_ONCE": ("CallOnceOptions", ("InitSubgraphIndex",)),
-    "CONV_2D": ("Conv2DOptions", _DILATED),
-    "DEPTHWISE_CONV_2D": ("DepthwiseConv2DOptions", _DILATED),
-    "GATHER": ("GatherOptions", ("Axis", "BatchDims")),
-    "IF": ("IfOptions", ("ThenSubgraphIndex", "ElseSubgraphIndex")),
-    "L2_POOL_2D": _POOL,
-    "MAX_POOL_2D": _POOL,
-    "SVDF": ("SVDFOptions", ("Rank",)),
-    "TRANSPOSE_CONV": ("TransposeConvOptions", _WINDOW),
-    "VAR_HANDLE": ("VarHandleOptions", ("SharedName",)),
-    "WHILE": ("WhileOptions", ("CondSubgraphIndex", "BodySubgraphIndex")),
-}
+# Each of the schema's tables of options, less its ending "Options", and the operators that take it.
+_OPTIONS = {
+    "Add": "ADD", "ArgMax": "ARG_MAX", "ArgMin": "ARG_MIN", "BatchMatMul": "BATCH_MATMUL", "CallOnce": "CALL_ONCE",
+    "Cast": "CAST", "Concatenation": "CONCATENATION", "Conv2D": "CONV_2D", "Cumsum": "CUMSUM",
+    "DepthToSpace": "DEPTH_TO_SPACE", "DepthwiseConv2D": "DEPTHWISE_CONV_2D", "Div": "DIV",
+    "FullyConnected": "FULLY_CONNECTED", "Gather": "GATHER", "Gelu": "GELU", "If": "IF", "L2Norm": "L2_NORMALIZATION",
+    "LeakyRelu": "LEAKY_RELU", "MirrorPad": "MIRROR_PAD", "Mul": "MUL", "Pack": "PACK",
+    "Pool2D": "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D",
+    "Reducer": "MEAN REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM", "Reshape": "RESHAPE",
+    "ResizeBilinear": "RESIZE_BILINEAR", "ResizeNearestNeighbor": "RESIZE_NEAREST_NEIGHBOR", "SVDF": "SVDF",
+    "Shape": "SHAPE", "Softmax": "SOFTMAX", "SpaceToDepth": "SPACE_TO_DEPTH", "Split": "SPLIT", "SplitV": "SPLIT_V",
+    "Squeeze": "SQUEEZE", "StridedSlice": "STRIDED_SLICE", "Sub": "SUB", "TransposeConv": "TRANSPOSE_CONV",
+    "UnidirectionalSequenceLSTM": "UNIDIRECTIONAL_SEQUENCE_LSTM", "Unpack": "UNPACK", "VarHandle": "VAR_HANDLE",
+    "While": "WHILE",
+}  # fmt: skip
+# The fields of an operator's table become its attributes, under the schema's names, such as `stride_h`.
+OPTIONS = {op: f"{table}Options" for table, names in _OPTIONS.items() for op in names.split()}
 SAME = 0  # the value of `padding` that keeps the size
 
 DETECTION = "TFLite_Detection_PostProcess"
-WITH_CUSTOM_OPTIONS = frozenset((DETECTION, "SignalRfft"))
 
 # Those that TFLite Micro has a kernel for. Any other may ask for scratch, and may have side effects.
 _KNOWN = f"""
@@ -42,6 +39,7 @@ _KNOWN = f"""
     SignalFilterBankSpectralSubtraction SignalFramer SignalIrfft SignalOverlapAdd SignalPCAN SignalRfft SignalStacker
     SignalWindow"""
 KNOWN = frozenset(_KNOWN.split())
+WITH_CUSTOM_OPTIONS = frozenset(op for op in KNOWN if op.startswith("Signal") or op == DETECTION)
 
 # These leave part of an output as they found it, such as the places of boxes that were not detected.
 PARTIAL_WRITERS = frozenset((DETECTION, "SignalFramer", "SignalStacker"))

@@ -3,16 +3,20 @@
 import re
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 from math import prod
 from typing import Any
 
 import tflite
 from flatbuffers import flexbuffers
+from flatbuffers.number_types import Int32Flags, Uint32Flags
+from flatbuffers.table import Table
 
 from hmsched.errors import Error
 from hmsched.graph import limits
-from hmsched.graph.core import Tensor, element_bits
-from hmsched.graph.tflite.model import LARGEST_ARENA, PLAN_KEY, Model, Operator, Subgraph
+from hmsched.graph.core import Quantisation, Tensor, element_bits
+from hmsched.graph.tflite.model import COMPRESSION_KEY, LARGEST_ARENA, PLAN_KEY, Model, Operator, Subgraph
 from hmsched.graph.tflite.operators import OPTIONS, WITH_CUSTOM_OPTIONS
 from hmsched.graph.tflite.resizing import check_output, resized
 
@@ -20,6 +24,7 @@ _SCHEMA_VERSION = 3
 _TYPES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
 _TYPES |= {19: "int2", 20: "uint4", 21: "float8_e4m3fn", 22: "float8_e5m2"}  # newer than the generated readers
 _UNSIZED = ("string", "variant")
+_EXTERNAL_BUFFER = 10  # the number of a tensor's field that is newer than the generated readers
 
 
 class Damaged(Error):
@@ -42,6 +47,15 @@ def items(table: Any, field: str) -> Iterator[Any]:
     return map(getattr(table, field), range(getattr(table, f"{field}Length")()))
 
 
+@cache
+def option_fields(kind: str) -> dict[str, str]:
+    """The fields of a table of options: each attribute's name, and the generated reader's name for it."""
+    methods = [name for name in vars(getattr(tflite, kind)) if name[0].isupper()]
+    helpers = ("GetRootAs", "Init", "AsNumpy", "Length", "IsNone", "BufferHasIdentifier")
+    fields = [name for name in methods if not name.endswith(helpers) and not name.startswith("GetRootAs")]
+    return {re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower(): name for name in fields}
+
+
 def _numbers(table: Any, field: str) -> Any:
     """A vector of numbers as an array over the file's bytes, which NumPy checks to be there."""
     return getattr(table, f"{field}AsNumpy")() if getattr(table, f"{field}Length")() else ()
@@ -59,6 +73,42 @@ def _indices(table: Any, field: str, count: int, least: int = 0) -> tuple[int, .
     return tuple(map(int, numbers))
 
 
+def _quantisation(table: Any) -> Quantisation | None:
+    if table is None:
+        return None
+    _, _, scales, zero_points = (_numbers(table, field) for field in ("Min", "Max", "Scale", "ZeroPoint"))
+    if not len(scales):
+        return None
+    # Newer converters store one zero point for all channels.
+    given = zero_points.tolist() if len(zero_points) else [0]
+    each = given if len(given) == len(scales) else given[:1] * len(scales)
+    return Quantisation(tuple(scales.tolist()), tuple(each), table.QuantizedDimension(), len(zero_points))
+
+
+def _field_place(table: Table, number: int) -> int:
+    """Where a table's field lies in the table, or 0 if it is absent."""
+    return int(table.Offset(4 + 2 * number))
+
+
+def _inner_tables(table: Table, number: int) -> Iterator[Table]:
+    if place := _field_place(table, number):
+        for index in range(table.VectorLen(place)):
+            yield Table(table.Bytes, table.Indirect(table.Vector(place) + 4 * index))
+
+
+def _compressed_tensors(metadata: bytes) -> set[tuple[int, int]] | None:
+    """The subgraph and index of each tensor that is stored as a look-up table. None if that cannot be told."""
+    try:
+        root = Table(metadata, struct.unpack_from("<I", metadata)[0])
+        return {
+            (number, entry.GetSlot(4, 0, Int32Flags))
+            for number, subgraph in enumerate(_inner_tables(root, 1))
+            for entry in _inner_tables(subgraph, 0)
+        } or None
+    except (struct.error, TypeError):
+        return None
+
+
 class _Parser:
     def __init__(self, data: bytes) -> None:
         self.data, self.root = data, tflite.Model.GetRootAs(data)
@@ -66,6 +116,12 @@ class _Parser:
         self.ops = [self._op(code) for code in items(self.root, "OperatorCodes")]
         self.names: dict[str, set[str]] = {"subgraph": set(), "tensor": set(), "operator": set()}
         self.text_bytes = 0
+        self.metadata = {self._text(entry.Name()): entry.Buffer() for entry in items(self.root, "Metadata")}
+        if any(buffer >= len(self.buffer_bytes) for buffer in self.metadata.values()):
+            raise Damaged("its metadata names a buffer that does not exist")
+        self.compressed: set[tuple[int, int]] | None = set()
+        if COMPRESSION_KEY in self.metadata:
+            self.compressed = _compressed_tensors(self._buffer(self.metadata[COMPRESSION_KEY]))
 
     def model(self) -> Model:
         root = self.root
@@ -77,17 +133,18 @@ class _Parser:
         for signature in items(root, "SignatureDefs"):
             for entry in (*items(signature, "Inputs"), *items(signature, "Outputs")):
                 self._text(entry.Name())
-        metadata = {self._text(entry.Name()): entry.Buffer() for entry in items(root, "Metadata")}
-        if any(buffer >= len(self.buffer_bytes) for buffer in metadata.values()):
-            raise Damaged("its metadata names a buffer that does not exist")
         count = sum(len(subgraph.tensors) for subgraph in subgraphs)
-        offsets = self._offsets(metadata[PLAN_KEY], count) if PLAN_KEY in metadata else None
+        offsets = self._offsets(self.metadata[PLAN_KEY], count) if PLAN_KEY in self.metadata else None
         outer = any(root.Buffers(buffer).Offset() > 1 for one in subgraphs for buffer in one.buffers.values())
-        return Model(subgraphs, self.buffer_bytes, outer, frozenset(metadata), offsets)
+        starts = tuple(map(_buffer_start, items(root, "Buffers")))
+        return Model(subgraphs, self.buffer_bytes, starts, outer, frozenset(self.metadata), offsets)
+
+    def _buffer(self, number: int) -> bytes:
+        return bytes(_numbers(self.root.Buffers(number), "Data"))
 
     def _offsets(self, buffer: int, count: int) -> tuple[int, ...] | None:
         """An earlier plan, unless it is one that the interpreter would reject."""
-        words = bytes(_numbers(self.root.Buffers(buffer), "Data"))
+        words = self._buffer(buffer)
         if len(words) < 4 * (3 + count) or struct.unpack_from("<3i", words)[2] != count:
             return None
         offsets = struct.unpack_from(f"<{count}i", words, 12)
@@ -127,20 +184,27 @@ class _Parser:
         tensors = [self._tensor(tensor) for tensor in stored]
         buffers = {index: tensor.Buffer() for index, tensor in enumerate(stored) if self._is_constant(tensor)}
         variables = frozenset(index for index, tensor in enumerate(stored) if tensor.IsVariable())
-        operators = tuple(self._operator(operator, tensors, stored) for operator in items(table, "Operators"))
+        operators = tuple(self._operator(operator, tensors) for operator in items(table, "Operators"))
         for operator in operators:
             for index, shape in resized(operator, tensors):
-                tensors[index] = Tensor(tensors[index].name, shape, tensors[index].dtype, 0)
+                tensors[index] = replace(tensors[index], shape=shape)
             check_output(operator, tensors, buffers, lambda index: _open_dims(stored[index]))
         handles = {index for operator in operators if operator.op == "VAR_HANDLE" for index in operator.outputs}
         for index, tensor in enumerate(tensors):
             # A handle points into its kernel's own data.
             size = self.buffer_bytes[buffers[index]] if index in buffers else 0 if index in handles else _size(tensor)
-            tensors[index] = Tensor(tensor.name, tensor.shape, tensor.dtype, size)
+            compressed = index in buffers and (tensor.compressed or self._is_compressed(number, index, tensor))
+            tensors[index] = replace(tensor, bytes=size, compressed=compressed, variable=index in variables)
         inputs, outputs = (_indices(table, field, len(tensors)) for field in ("Inputs", "Outputs"))
         resizable = any(_open_dims(stored[index]) for index in inputs)
         name = self._unique("subgraph", self._text(table.Name()), number)
         return Subgraph(name, tuple(tensors), inputs, outputs, operators, buffers, variables, resizable)
+
+    def _is_compressed(self, subgraph: int, index: int, tensor: Tensor) -> bool:
+        """Where the metadata cannot be read, any weights may be; but not the int32 vectors that hold settings."""
+        if self.compressed is None:
+            return tensor.dtype != "int32"
+        return (subgraph, index) in self.compressed
 
     def _is_constant(self, tensor: Any) -> bool:
         return bool(self.buffer_bytes and self.buffer_bytes[tensor.Buffer()]) and not tensor.IsVariable()
@@ -149,17 +213,21 @@ class _Parser:
         name = self._unique("tensor", self._text(table.Name()), len(self.names["tensor"]))
         if table.ShapeLength() > limits.RANK or table.Type() not in _TYPES:
             raise Damaged(f"the tensor {name!r} has an unknown type or an impossible rank")
-        if quantization := table.Quantization():
-            for field in ("Min", "Max", "Scale", "ZeroPoint"):
-                _numbers(quantization, field)
-        return Tensor(name, tuple(map(int, _numbers(table, "Shape"))), _TYPES[table.Type()], 0)
+        if table._tab.GetSlot(4 + 2 * _EXTERNAL_BUFFER, 0, Uint32Flags):
+            raise Error(
+                f"its weights, such as {name!r}, lie in another file, which TFLite Micro cannot read; "
+                "convert the model again with its weights inside it"
+            )
+        shape, quantisation = tuple(map(int, _numbers(table, "Shape"))), _quantisation(table.Quantization())
+        is_sparse = table.Sparsity() is not None
+        return Tensor(name, shape, _TYPES[table.Type()], 0, quantisation=quantisation, compressed=is_sparse)
 
-    def _operator(self, table: Any, tensors: list[Tensor], stored: list[Any]) -> Operator:
+    def _operator(self, table: Any, tensors: list[Tensor]) -> Operator:
         op = self.ops[table.OpcodeIndex()]
         inputs, outputs = _indices(table, "Inputs", len(tensors), -1), _indices(table, "Outputs", len(tensors))
         options = dict(self._options(op, table))
-        if op == "FULLY_CONNECTED" and len(inputs) > 1 and (quantization := stored[inputs[1]].Quantization()):
-            options["per_channel"] = quantization.ScaleLength() > 1
+        if op == "FULLY_CONNECTED" and len(inputs) > 1 and (quantisation := tensors[inputs[1]].quantisation):
+            options["per_channel"] = len(quantisation.scales) > 1
         calls = tuple(value for key, value in options.items() if key.endswith("_subgraph_index"))
         if not all(0 <= called < self.root.SubgraphsLength() for called in calls):
             raise Damaged(f"an operator {op} calls a subgraph that does not exist")
@@ -167,20 +235,31 @@ class _Parser:
         return Operator(name, op, inputs, outputs, options, calls)
 
     def _options(self, op: str, table: Any) -> Iterator[tuple[str, Any]]:
-        if op in WITH_CUSTOM_OPTIONS:
+        if op in WITH_CUSTOM_OPTIONS and table.CustomOptionsLength():
             options = flexbuffers.GetRoot(bytes(_numbers(table, "CustomOptions"))).AsMap
-            for key in ("fft_length", "max_detections", "max_classes_per_detection", "num_classes"):
-                if key in options.Keys.Value:
-                    yield key, options[key].AsInt
+            for key in options.Keys.Value:
+                if options[key].IsNumeric or options[key].IsBool:
+                    yield key, options[key].Value
         elif op in OPTIONS and (stored := table.BuiltinOptions()):
-            kind, fields = OPTIONS[op]
+            kind = OPTIONS[op]
             if table.BuiltinOptionsType() == getattr(tflite.BuiltinOptions, kind):
                 reader = getattr(tflite, kind)()
                 reader.Init(stored.Bytes, stored.Pos)
-                for field in fields:
-                    value = getattr(reader, field)()
-                    key = re.sub(r"(?<!^)(?=[A-Z])", "_", field).lower()
-                    yield key, value if isinstance(value, int) else self._text(value)
+                for key, field in option_fields(kind).items():
+                    yield key, self._option(reader, field)
+
+    def _option(self, reader: Any, field: str) -> Any:
+        if hasattr(reader, f"{field}Length"):
+            return tuple(map(int, _numbers(reader, field)[: limits.RANK]))
+        value = getattr(reader, field)()
+        return value if isinstance(value, int | float) else self._text(value)
+
+
+def _buffer_start(buffer: Any) -> int:
+    if buffer.Offset() > 1:
+        return int(buffer.Offset())
+    place = _field_place(buffer._tab, 0)
+    return int(buffer._tab.Vector(place)) if place else 0
 
 
 def _size(tensor: Tensor) -> int:

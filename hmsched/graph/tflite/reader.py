@@ -12,6 +12,7 @@ from hmsched.graph.tflite.effects import NUMBERED_OPERATORS, must_follow
 from hmsched.graph.tflite.model import OUTER_WEIGHTS, Model, Operator, Subgraph
 from hmsched.graph.tflite.operators import ARGUMENTS, DETECTION, DOMAIN, KNOWN
 from hmsched.graph.tflite.parsing import Damaged, parse_model
+from hmsched.graph.tflite.weights import Weights
 from hmsched.units import format_shape, parse_shape
 
 _Shapes = Mapping[str, str | Sequence[int]]
@@ -22,7 +23,7 @@ _WITHOUT_INPUTS = ("CALL_ONCE", "VAR_HANDLE")
 def read_graph(source: Source, dims: Mapping[str, int], input_shapes: _Shapes, max_shapes: _Shapes) -> Graph:
     """The graph of a TFLite model. Its shapes are stored, so the options can only confirm them."""
     model = parse_model(source.data)
-    graph = _Reader(model).graph(0, ())
+    graph = _Reader(model, Weights(source.data, model)).graph(0, ())
     _check_shape_options(graph, dims, input_shapes, max_shapes)
     buffers = {buffer for subgraph in model.subgraphs for buffer in subgraph.buffers.values()}
     constant_bytes = sum(model.buffer_bytes[buffer] for buffer in buffers)
@@ -30,8 +31,8 @@ def read_graph(source: Source, dims: Mapping[str, int], input_shapes: _Shapes, m
 
 
 class _Reader:
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, weights: Weights) -> None:
+        self.model, self.weights = model, weights
         self.allowance = _MOST_REPEATED_NODES + sum(len(subgraph.operators) + 1 for subgraph in model.subgraphs)
 
     def graph(self, number: int, callers: tuple[int, ...]) -> Graph:
@@ -68,6 +69,7 @@ class _Reader:
             inputs=() if callers else inputs,
             outputs=tuple(dict.fromkeys(subgraph.tensors[index].name for index in subgraph.outputs)),
             constants=FrozenDict((tensor.name, tensor) for tensor in subgraph.tensors if tensor.name not in computed),
+            weights=self.weights,
         )
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from math import prod
 
 from hmsched.graph import Graph, Node
+from hmsched.graph.specs import node_multiplications
 from hmsched.graph.traits import Trait, having
 from hmsched.memory import MemoryModel, Storage
-from hmsched.rewrite.macs import node_macs
 
 _RANDOM = having(Trait.RANDOM)
 # Another domain's operator may be random or keep state, unless it is known not to.
@@ -57,7 +57,7 @@ class Tasks:
         pinned = frozenset(name for storage in storages if storage.pinned for name in storage.tensors)
         outputs, steps = frozenset(graph.outputs), []
         for step, (node, use) in enumerate(zip(graph.nodes, model.uses, strict=True)):
-            macs = node_macs(graph, node)
+            macs = node_multiplications(graph, node)
             elements = sum(prod(graph.tensors[name].shape) for name in node.outputs if use.makes)
             repeatable = late.issuperset(pinned.intersection(node.outputs)) and all(
                 _gives_the_same_again(graph, part) for part in node.unfused

@@ -9,9 +9,9 @@ import onnx
 from hmsched.graph import Graph, Node, Tensor
 from hmsched.graph.onnx.parsing import opset_versions
 from hmsched.graph.onnx.structure import entries
+from hmsched.graph.specs import node_multiplications
 from hmsched.memory import Sharing
 from hmsched.planner import Plan
-from hmsched.rewrite.macs import node_macs
 from hmsched.rewrite.tiling.operators import quantises, rule_for
 from hmsched.rewrite.tiling.rules import Rule
 
@@ -53,7 +53,7 @@ class Profile:
         self.stages = []
         for node in order:
             step, output = plan.steps[step_of[node.position]], graph.tensors[node.outputs[0]]
-            macs, fused = node_macs(graph, node), output.name not in self.placed
+            macs, fused = node_multiplications(graph, node), output.name not in self.placed
             widens = node.op == "DequantizeLinear" or (
                 node.op == "Cast" and output.bytes > graph.tensor(node.inputs[0]).bytes
             )

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from hmsched.graph import Graph, Node
-from hmsched.rewrite.macs import node_macs
+from hmsched.graph.specs import node_multiplications
 from hmsched.rewrite.tiling.operators import can_run_in_pieces, can_slice
 
 _SHRINKAGE = 16  # a summary is at least so many times smaller than what it sums up
@@ -30,7 +30,7 @@ def order_with_repeats(graph: Graph, arena_bytes: int, budget: int, extra_macs: 
         return None
     again: dict[int, list[int]] = {}
     for repeat in repeats:
-        extra_macs -= sum(node_macs(graph, graph.nodes[index]) for index in repeat.nodes)
+        extra_macs -= sum(node_multiplications(graph, graph.nodes[index]) for index in repeat.nodes)
         # Joining a tensor's pieces takes twice its bytes, and a little else is live.
         if extra_macs < 0 or repeat.bytes * 9 // 4 <= budget:
             break

@@ -7,8 +7,8 @@ import onnx
 
 from hmsched.graph import Graph, Source
 from hmsched.graph.onnx import read_graph
+from hmsched.graph.specs import multiplications
 from hmsched.planner import Options, Plan, plan_graph
-from hmsched.rewrite.macs import count_macs
 from hmsched.targets.arm import ARM_CPU
 
 _HEAVY_BYTES = 2**16  # far more than any constant that sets a shape
@@ -73,7 +73,7 @@ class Trials:
         graph = self.read(model)
         plan = plan_graph(graph, self._quick)
         self.timed_out |= plan.timed_out
-        return Trial(model, graph, plan, count_macs(graph), notes)
+        return Trial(model, graph, plan, multiplications(graph), notes)
 
     def tick(self, best_bytes: int, goal_bytes: int) -> None:
         if self.options.progress:

@@ -3,7 +3,7 @@
 import pytest
 
 import hmsched
-from hmsched.rewrite.macs import count_macs
+from hmsched.graph.specs import multiplications
 
 from support import corpus_model, model, needs_shared
 
@@ -36,30 +36,30 @@ COUNTS = {
 def test_an_operator_counts_the_terms_of_its_sums(name):
     inputs, call, expected = COUNTS[name]
     source = model(f"({inputs}) => (y) {{ y = {call} }}", 23)
-    assert count_macs(hmsched.load(source)) == expected
+    assert multiplications(hmsched.load(source)) == expected
 
 
 def test_a_product_of_constants_counts_nothing():
     source = model("(float[2] x) => (y) <float[2,2] w = {1,2,3,4}> { v = MatMul(w, w)  y = MatMul(x, v) }")
-    assert count_macs(hmsched.load(source)) == 4
+    assert multiplications(hmsched.load(source)) == 4
 
 
 def test_of_two_branches_the_costlier_counts():
     source = model("""(bool c, float[3,3] x) => (float[3,3] y) { y = If<
         then_branch = a () => (float[3,3] p) { p = MatMul(x, x) },
         else_branch = b () => (float[3,3] r) { q = MatMul(x, x)  r = MatMul(q, x) }>(c) }""")
-    assert count_macs(hmsched.load(source)) == 2 * 27
+    assert multiplications(hmsched.load(source)) == 2 * 27
 
 
 def test_fusing_changes_no_count():
     source = model("(float[1,4,9] x, float[6,4,3] w) => (y) { a = Conv(x, w)  y = Relu(a) }")
     plan = hmsched.plan(source, fuse=True)
     assert len(plan.steps) == 1
-    assert count_macs(plan.graph) == 6 * 7 * 12
+    assert multiplications(plan.graph) == 6 * 7 * 12
 
 
 @needs_shared
 @pytest.mark.parametrize("name", ["mobilenet_v2", "mobilenet_v2_qdq", "mobilenet_v2_qoperator"])
 def test_mobilenet_v2_does_its_300_million_however_it_is_quantised(name):
     path, dims = corpus_model(name)
-    assert count_macs(hmsched.load(path, dims=dims)) == 300_774_272
+    assert multiplications(hmsched.load(path, dims=dims)) == 300_774_272

@@ -1,0 +1,46 @@
+"""The elements of a TFLite file's constants, as arrays over the file's bytes."""
+
+from collections.abc import Iterator, Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hmsched.errors import Error
+from hmsched.graph.tflite.model import Model
+
+
+class Weights(Mapping[str, NDArray[Any]]):
+    """By the tensor's name, for all subgraphs."""
+
+    def __init__(self, data: bytes, model: Model) -> None:
+        self._data = data
+        self._places = {
+            subgraph.tensors[index].name: (subgraph.tensors[index], model.buffer_starts[buffer])
+            for subgraph in model.subgraphs
+            for index, buffer in {**dict.fromkeys(subgraph.empty, 0), **subgraph.buffers}.items()
+            if model.buffer_starts and not subgraph.tensors[index].variable
+        }
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        tensor, start = self._places[name]
+        if tensor.compressed:
+            raise Error(f"{name!r} is compressed or sparse; convert the model with plain weights")
+        stored, count = memoryview(self._data)[start : start + tensor.bytes], prod(tensor.shape)
+        try:
+            if tensor.dtype == "int4":  # two in a byte, the first in its lower half
+                pairs = np.frombuffer(stored, np.int8)
+                return np.stack([pairs << 4 >> 4, pairs >> 4], axis=1).ravel()[:count].reshape(tensor.shape)
+            return np.frombuffer(stored, np.dtype(tensor.dtype), count).reshape(tensor.shape)
+        except (TypeError, ValueError):
+            raise Error(f"the {tensor.dtype} constant {name!r} cannot be read; convert the model again") from None
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
