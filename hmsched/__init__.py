@@ -1,37 +1,38 @@
 """hmsched: a memory planner for neural networks. The names in `__all__` are its public interface."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hmsched.errors import Error
 from hmsched.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from hmsched import arena, run, viz
+    from hmsched.api.planning import plan
+    from hmsched.api.saving import save
+    from hmsched.api.stages import compute_lifetimes, estimate_peak, hierarchical_schedule, reverse_post_order
+    from hmsched.api.stored import load_plan
+    from hmsched.api.verifying import verify
     from hmsched.graph import Graph, load
-    from hmsched.planner import Plan, plan
-    from hmsched.planner.stages import compute_lifetimes, estimate_peak, hierarchical_schedule, reverse_post_order
-    from hmsched.planner.stored import load_plan
+    from hmsched.plans import Plan
     from hmsched.rewrite.fitting import fit
     from hmsched.rewrite.training import backward
-    from hmsched.run.verification import verify
-    from hmsched.saving import save
     from hmsched.viz.report import report
 
 # Each name is imported on first use, so that a command loads only what it needs.
 _HOMES = {
     "Graph": "graph",
     "load": "graph",
-    "Plan": "planner",
-    "plan": "planner",
-    "compute_lifetimes": "planner.stages",
-    "estimate_peak": "planner.stages",
-    "hierarchical_schedule": "planner.stages",
-    "reverse_post_order": "planner.stages",
-    "load_plan": "planner.stored",
-    "save": "saving",
+    "Plan": "plans",
+    "plan": "api.planning",
+    "compute_lifetimes": "api.stages",
+    "estimate_peak": "api.stages",
+    "hierarchical_schedule": "api.stages",
+    "reverse_post_order": "api.stages",
+    "load_plan": "api.stored",
+    "save": "api.saving",
     "report": "viz.report",
-    "verify": "run.verification",
+    "verify": "api.verifying",
     "fit": "rewrite.fitting",
     "backward": "rewrite.training",
 }
@@ -60,12 +61,14 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name in _PACKAGES:
-        return import_module(f"hmsched.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"hmsched.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'hmsched' has no attribute {name!r}")
+if not TYPE_CHECKING:  # a type checker that saw this would accept any name
+
+    def __getattr__(name: str) -> object:
+        if name in _PACKAGES:
+            return import_module(f"hmsched.{name}")
+        if name in _HOMES:
+            return getattr(import_module(f"hmsched.{_HOMES[name]}"), name)
+        raise AttributeError(f"module 'hmsched' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
+from hmsched.api.saving import SUFFIXES
 from hmsched.arena.greedy import ALLOCATORS
 from hmsched.cli.progress import progress_bar
 from hmsched.errors import Error
 from hmsched.export.c_header import DEFAULT_PREFIX, check_prefix
 from hmsched.memory import IO_MODES, REUSE
-from hmsched.planner.options import SCHEDULERS
-from hmsched.saving import SUFFIXES
+from hmsched.plans.options import SCHEDULERS
 from hmsched.targets import TARGETS
 from hmsched.targets.arm import ALGORITHM_NAMES
 from hmsched.units import parse_size
@@ -108,7 +108,9 @@ packing_options = _all(
         show_default=True,
         help="Stop searching then, with the best so far.",
     ),
-    click.option("--budget", type=SIZE, help="The bytes that you have: 262144, 0x40000, 256KiB, 1.5M (all binary)."),
+    click.option(
+        "--budget", type=SIZE, help="The bytes that the arena may take: 262144, 0x40000, 256KiB, 1.5M (all binary)."
+    ),
     _with_progress,
 )
 
@@ -116,7 +118,11 @@ packing_options = _all(
 planning_options = _all(
     shape_options,
     _choice("--scheduler", SCHEDULERS, "How to order the steps."),
-    _choice("--reuse", REUSE, "Which outputs may lie on their inputs."),
+    click.option(
+        "--reuse",
+        type=click.Choice(list(REUSE)),
+        help="Which outputs may lie on their inputs.  [default: inplace, or the target's]",
+    ),
     _choice("--io", IO_MODES, "Inputs may be overwritten; stay intact; or, like the outputs, lie outside the arena."),
     _pairs("--state", "state", "OUT=IN", "Put an output on the input that it becomes in the next run."),
     click.option(
@@ -127,6 +133,7 @@ planning_options = _all(
     click.option("--conv", type=click.Choice(ALGORITHM_NAMES), help="For arm-cpu: use this wherever it applies."),
     click.option("--max-constants", type=SIZE, help="For arm-cpu: bound the constants, which Winograd enlarges."),
     click.option("--fuse", is_flag=True, help="Count fused kernels as one step."),
+    click.option("--ram", type=SIZE, help="The RAM that you have, for the arena and all else that the target needs."),
     packing_options,
 )
 

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 
 from hmsched.errors import Error
-from hmsched.planner import PlacedTensor, Plan
+from hmsched.planner.target import Target
+from hmsched.plans import PlacedTensor, Plan
+from hmsched.targets import target_of
 
 DEFAULT_PREFIX = "hmsched"
 _NAME_LENGTH = 48
@@ -19,6 +21,7 @@ _TEMPLATE = """\
 
 #define {UPPER}_MODEL {model}
 #define {UPPER}_MODEL_HASH {digest}
+#define {UPPER}_RAM_BYTES {plan.ram_bytes} /* {ram_comment} */
 #define {UPPER}_ARENA_BYTES {plan.arena_bytes}{caveat}
 #define {UPPER}_ARENA_ALIGNMENT {plan.alignment}
 #define {UPPER}_STEP_COUNT {step_count}
@@ -90,7 +93,8 @@ def to_c_header(plan: Plan, prefix: str = DEFAULT_PREFIX) -> str:
     )
     return _TEMPLATE.format(
         plan=plan,
-        caveat=" /* the head only: TFLite Micro's tail comes on top */" * ("tflm" in plan.baselines),
+        caveat=_arena_comment(plan),
+        ram_comment=_ram_comment(plan),
         UPPER=upper,
         lower=prefix,
         model=_string(plan.model),
@@ -101,6 +105,17 @@ def to_c_header(plan: Plan, prefix: str = DEFAULT_PREFIX) -> str:
         tensors=_rows((_string(name), offset(t), t.bytes, t.first, t.last) for name, t in named),
         steps=_rows(steps),
     )
+
+
+def _arena_comment(plan: Plan) -> str:
+    name = target_of(plan).arena_name
+    return "" if name == Target.arena_name else f" /* the {name} only: size the firmware's arena by the line above */"
+
+
+def _ram_comment(plan: Plan) -> str:
+    """The parts' names come from the plan, which may be a stored one, so only plain words are let into the comment."""
+    parts = " + ".join(f"{re.sub(r'[^a-zA-Z0-9 :,-]', '', name)} {size}" for name, size in plan.ram.items() if size)
+    return f"{'all the RAM' if plan.ram_exact else 'the RAM, not exact'}: {parts or 'none'}"
 
 
 def _rows(rows: Iterable[Iterable[object]]) -> str:

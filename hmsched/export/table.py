@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from hmsched.planner import Plan
+from hmsched.plans import Plan
 from hmsched.units import format_shape
 
 _COLUMNS = ("name", "shape", "dtype", "bytes", "offset", "buffer", "first", "last", "bounded", "body")

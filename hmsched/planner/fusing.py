@@ -1,6 +1,6 @@
 """Fusing only where it does not raise the arena."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,49 +8,48 @@ from hmsched.clock import Clock
 from hmsched.graph import Graph
 from hmsched.graph.fuse import Group, Pattern, fused, groupings
 from hmsched.memory.state import Conflict
-from hmsched.planner.assembly import Assembly
-from hmsched.plans.plan import Baseline
+from hmsched.planner.problem import Problem, Solution, solve
+from hmsched.plans import Baseline
 
 _RETRIES = 6
-Assemble = Callable[[Graph, Clock], Assembly]
 
 
-def assemble_fused(graph: Graph, patterns: Sequence[Pattern], assemble: Assemble, clock: Clock) -> Assembly:
+def solve_fused(problem: Problem, patterns: Sequence[Pattern], clock: Clock) -> Solution:
     """The best plan with fused steps. Its baseline "unfused" is the best without, so the saving is told apart."""
-    choices = [groups for groups in groupings(graph, patterns) if groups]
+    choices = [groups for groups in groupings(problem.graph, patterns) if groups]
     if not choices:
-        return assemble(graph, clock)
+        return solve(problem, clock)
     # Most of the time goes to the unfused plan, since the result must not be above what that reaches by itself.
-    unfused = assemble(graph, clock.share(0.8))
-    attempts = [found for groups in choices for found in _attempts(graph, groups, assemble, unfused.arena_bytes, clock)]
+    unfused = solve(problem, clock.share(0.8))
+    attempts = [attempt for groups in choices for attempt in _attempts(problem, groups, unfused.arena_bytes, clock)]
     best = min([*attempts, unfused], key=lambda attempt: attempt.arena_bytes)
-    timeline = unfused.arrangement.packed.timeline
+    timeline = unfused.found.placement.timeline
     baseline = Baseline(timeline.peak, unfused.arena_bytes, tuple(timeline.during))
-    baselines = {**best.arrangement.baselines, "unfused": baseline}
-    return replace(best, arrangement=replace(best.arrangement, baselines=baselines))
+    baselines = {**best.found.baselines, "unfused": baseline}
+    return replace(best, found=replace(best.found, baselines=baselines))
 
 
-def _attempts(graph: Graph, groups: list[Group], assemble: Assemble, limit: int, clock: Clock) -> list[Assembly]:
+def _attempts(problem: Problem, groups: list[Group], limit: int, clock: Clock) -> list[Solution]:
     """A fused step needs all its inputs at once, which can cost more than it saves; such steps go apart again."""
-    attempts = []
+    graph, attempts = problem.graph, []
     try:
-        attempts.append(assemble(fused(graph, groups), clock.share(0.7)))
+        attempts.append(solve(replace(problem, graph=fused(graph, groups)), clock.share(0.7)))
     except Conflict:  # A fused step that makes a state may still read the old one. Apart, its last operator can wait.
         groups = [group for group in groups if graph.output_set.isdisjoint(group.outputs(graph))]
         with suppress(Conflict):
-            attempts.append(assemble(fused(graph, groups), clock.share(0.7)))
+            attempts.append(solve(replace(problem, graph=fused(graph, groups)), clock.share(0.7)))
     while 0 < len(attempts) <= _RETRIES and attempts[-1].arena_bytes > limit and not clock.expired():
         fewer = _away_from_peak(attempts[-1], groups, graph, limit)
         if len(fewer) in (0, len(groups)):
             break
         groups = fewer
-        attempts.append(assemble(fused(graph, groups), clock.share(0.5)))
+        attempts.append(solve(replace(problem, graph=fused(graph, groups)), clock.share(0.5)))
     return attempts
 
 
-def _away_from_peak(attempt: Assembly, groups: list[Group], graph: Graph, limit: int) -> list[Group]:
+def _away_from_peak(attempt: Solution, groups: list[Group], graph: Graph, limit: int) -> list[Group]:
     """The groups less those that run while over `limit`; if there are none, less those whose inputs wait there."""
-    timeline, nodes = attempt.arrangement.packed.timeline, attempt.graph.nodes
+    timeline, nodes = attempt.found.placement.timeline, attempt.graph.nodes
     too_high = [position for position, live in enumerate(timeline.during) if live >= min(limit + 1, timeline.peak)]
     suspects = {timeline.order[position] for position in too_high if nodes[timeline.order[position]].parts}
     if too_high and not suspects:

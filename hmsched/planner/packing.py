@@ -8,8 +8,8 @@ from typing import Any
 from hmsched.arena import best, greedy
 from hmsched.arena.buffers import Buffer, most_live
 from hmsched.clock import Clock
-from hmsched.planner.options import Options
-from hmsched.planner.target import GENERIC
+from hmsched.planner.target import Target
+from hmsched.plans import Options
 from hmsched.plans.checker import UnsoundPlan
 from hmsched.plans.encoding import FORMAT
 
@@ -55,9 +55,9 @@ class Packing:
 
 def pack(buffers: Mapping[str, Buffer], options: Options) -> Packing:
     """Only the allocator, alignment, time limit and budget of `options` matter here."""
-    listed, alignment = list(buffers.values()), options.align or GENERIC.alignment
+    listed, alignment = list(buffers.values()), options.align or Target.alignment
     clock, allocator = Clock(options.time_limit, options.progress), greedy.ALLOCATORS[options.allocator]
-    layout = allocator(listed, alignment) if allocator else best.best(listed, alignment, clock, options.budget)
+    layout = allocator(listed, alignment, clock) if allocator else best.best(listed, alignment, clock, options.budget)
     offsets, bound = dict(zip(buffers, layout.offsets, strict=True)), most_live(listed, alignment)
     packing = Packing(
         buffers, offsets, options.allocator, alignment, layout.size, bound, clock.timed_out, options.budget

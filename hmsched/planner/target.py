@@ -1,47 +1,126 @@
-"""What a runtime's kernels mean for a plan."""
+"""What a runtime means for a plan. Each of hmsched's targets implements this interface."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from math import inf
+from pathlib import Path
+from typing import Any
 
+from hmsched.clock import Clock
+from hmsched.errors import Error
 from hmsched.graph import Graph, Node
-from hmsched.graph.fuse import PATTERNS, Pattern
+from hmsched.graph.fuse import Pattern
 from hmsched.memory import REUSE, Sharing
+from hmsched.planner.fusing import solve_fused
+from hmsched.planner.problem import Kernel, Problem, Solution, solve
+from hmsched.planner.record import record
+from hmsched.planner.search import Search
+from hmsched.plans import Options, Plan, Verification
+from hmsched.plans.checker import faults
+from hmsched.plans.plan import HostKernel
 
-
-class Kernel(NamedTuple):
-    """How one node runs. It has a name only where the target has several ways."""
-
-    name: str | None = None
-    scratch_bytes: int = 0
-    tile: tuple[int, ...] = ()
+_PEAK_TOLERANCE = 0.001  # how far the raw peak may rise for the sake of an order that rounds better
 
 
 @dataclass(frozen=True)
-class Target:
-    """The alignment, sharing and scratch of the kernels that will run a plan."""
+class Ram:
+    """All that a target holds in RAM to run a plan."""
+
+    parts: Mapping[str, int]  # bytes by name
+    exact: bool = True  # if not, a note says which part is an estimate or unknown
+    notes: tuple[str, ...] = ()
+    loads: bool = True  # whether the runtime can load the model at all
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What `verify` was asked to run a plan with."""
+
+    inputs: Mapping[str, Any]  # arrays by name; any that it lacks are seeded
+    random_weights: bool = False
+
+
+class Target(ABC):
+    """The kernels that will run a plan, the RAM that they need, and how to write and verify a plan for them."""
 
     name: str
-    alignment: int = 64
-    sharing: Sharing = REUSE["inplace"]
-    scratch_bytes: Callable[[Graph, Node], int] = lambda graph, node: 0
     formats: tuple[str, ...] = ("onnx",)  # of the model files that it runs
-    rounds_sizes: bool = False  # the runtime rounds every size up itself, so the raw peak is of no interest
+    alignment = 64
+    rounds_sizes = False  # the runtime rounds every size up itself, so the raw peak is of no interest
+    default_reuse = "inplace"
+    inplace: Sharing = REUSE["inplace"]  # what its kernels may share under --reuse inplace
     fusions: tuple[Pattern, ...] = ()
+    own_options: tuple[str, ...] = ()  # those that a target refuses unless it lists them here
     notes: tuple[str, ...] = ()
+    arena_name = "arena"  # what its runtime calls the bytes that a plan lays out
+    stock_planners: Mapping[str, str] = {}  # its runtime's own planner: the baseline's key, and whose it is
+    host_kernel: HostKernel | None = None  # how the executor runs a step that names its kernel
 
-    def kernel(self, graph: Graph, node: Node, algorithm: str | None = None) -> Kernel:
-        """The kernel that a node gets; `algorithm` is the user's choice for convolutions, where there is one."""
-        return Kernel(None, self.scratch_bytes(graph, node))
+    def settled(self, graph: Graph, options: Options) -> Options:
+        """The options with this target's defaults filled in, or a refusal of those that it cannot follow."""
+        if self.rounds_sizes and (options.align or 0) % self.alignment:
+            raise Error(f"{self.name} aligns to {self.alignment} bytes itself; give --align a multiple of that")
+        if options.fuse and not self.fusions:
+            raise Error(f"{self.name} runs the file's operators as they are; leave --fuse out")
+        reuse, align = options.reuse or self.default_reuse, options.align or self.alignment
+        return replace(options, target=self.name, reuse=reuse, align=align)
 
-    def sharing_under(self, reuse: str) -> Sharing:
+    def sharing(self, reuse: str | None) -> Sharing:
         """The target's own rules, or as much of a stricter level as they allow."""
-        if reuse == "inplace":
-            return self.sharing
-        level = REUSE[reuse]
+        level = REUSE[reuse or self.default_reuse]
+        if level is REUSE["inplace"]:
+            return self.inplace
         return Sharing(
-            level.views, level.overwriters & (self.sharing.overwriters | self.sharing.views), level.first_only
+            level.views, level.overwriters & (self.inplace.overwriters | self.inplace.views), level.first_only
         )
 
+    def kernel(self, graph: Graph, node: Node, options: Options) -> Kernel:
+        """The kernel that a node gets."""
+        return Kernel()
 
-GENERIC = Target("generic", fusions=PATTERNS)
+    def for_comparing(self, options: Options) -> Options:
+        """The options under which versions of a model are compared: no idle bytes are spent on speed."""
+        return options
+
+    def problem(self, graph: Graph, options: Options) -> Problem:
+        tolerance = inf if self.rounds_sizes else _PEAK_TOLERANCE
+        return Problem(
+            graph=graph,
+            sharing=self.sharing(options.reuse),
+            kernel_of=partial(self.kernel, options=options),
+            io=options.io,
+            state={**graph.state, **(options.state or {})},
+            search=Search(options.scheduler, options.allocator, options.align or self.alignment, tolerance),
+        )
+
+    def plan(self, graph: Graph, options: Options, clock: Clock) -> Plan:
+        """The plan, as yet without its RAM, and unchecked. The options are settled."""
+        problem = self.problem(graph, options)
+        solution = solve_fused(problem, self.fusions, clock) if options.fuse else solve(problem, clock)
+        return self.finish(solution, options, clock)
+
+    def finish(self, solution: Solution, options: Options, clock: Clock) -> Plan:
+        """The plan for a solution, with whatever the target changes in it or adds to it."""
+        return record(solution, options, clock)
+
+    def ram(self, plan: Plan) -> Ram:
+        """Stored weights are read-only, and so are not counted. The plan has its graph."""
+        return Ram({"arena": plan.arena_bytes, "computed constants": plan.computed_constant_bytes})
+
+    def faults(self, plan: Plan, figures: bool = True) -> Iterator[str]:
+        """What makes a plan unsafe for these kernels, and then what is wrong in its `figures`."""
+        return faults(plan, self.sharing(plan.reuse), figures)
+
+    def describe(self, plan: Plan) -> list[str]:
+        """The target's own section of the report. It runs nothing, and the plan may lack its graph."""
+        return []
+
+    @abstractmethod
+    def write(self, plan: Plan, path: Path) -> None:
+        """Write the model for this target's runtime, with the plan in it."""
+
+    @abstractmethod
+    def verify(self, plan: Plan, trial: Trial) -> Verification:
+        """Run the plan, and compare it with a run of the original model."""

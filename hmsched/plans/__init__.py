@@ -1,1 +1,9 @@
 """A plan as data: its buffers and options, its JSON, and the checker."""
+
+from hmsched.plans.buffers import PlacedBuffer
+from hmsched.plans.options import Options
+from hmsched.plans.parts import Baseline, Body, PlacedTensor, Scratch, Step
+from hmsched.plans.plan import Plan
+from hmsched.plans.verdict import Verification
+
+__all__ = ["Baseline", "Body", "Options", "PlacedBuffer", "PlacedTensor", "Plan", "Scratch", "Step", "Verification"]

@@ -8,7 +8,8 @@ from hmsched.errors import Error
 from hmsched.graph import Graph, Node
 from hmsched.graph.traits import TRAITS, Trait, late_inputs
 from hmsched.memory import Sharing
-from hmsched.plans.plan import Body, Plan, Step
+from hmsched.plans.parts import Body, Step
+from hmsched.plans.plan import Plan
 
 Span = tuple[int, int]
 
@@ -17,10 +18,9 @@ class UnsoundPlan(Error):
     """hmsched made a plan that its own checker rejects."""
 
 
-def checked(plan: Plan, sharing: Sharing) -> Plan:
-    for fault in faults(plan, sharing):
+def refuse_faults(found: Iterator[str]) -> None:
+    if fault := next(found, None):
         raise UnsoundPlan(f"this is a bug in hmsched, please report it with the model: {fault}")
-    return plan
 
 
 def faults(plan: Plan, sharing: Sharing, figures: bool = True) -> Iterator[str]:

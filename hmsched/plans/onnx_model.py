@@ -10,7 +10,8 @@ from hmsched.graph import Source
 from hmsched.graph.onnx.files import write_model
 from hmsched.graph.onnx.parsing import parse_model, subgraphs
 from hmsched.graph.onnx.structure import entries, with_constants
-from hmsched.plans.plan import Plan, Step
+from hmsched.plans.parts import Step
+from hmsched.plans.plan import Plan
 
 
 def onnx_source(plan: Plan) -> Source:

@@ -1,75 +1,31 @@
 """The plan: immutable plain data, field for field what its JSON holds."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from typing import Any
 
 from hmsched.frozen import FrozenDict
-from hmsched.graph import Graph, Node
+from hmsched.graph import Graph
+from hmsched.graph.fuse import FUSION_NOTE
+from hmsched.plans.buffers import PlacedBuffer, placed_buffers
 from hmsched.plans.encoding import NOT_STORED, OPTIONAL, decode, encode, to_text
+from hmsched.plans.options import Options
+from hmsched.plans.parts import Baseline, Body, PlacedTensor, Step
 from hmsched.sched import Hierarchy
 
+# Given a step, the values by name and the step's scratch: its kernel on this host, or None to leave it to the executor.
+HostKernel = Callable[[Graph, Step, Callable[[str], Any], Any], Callable[[], None] | None]
 
-@dataclass(frozen=True, slots=True)
-class PlacedTensor:
-    """A tensor's size, lifetime and place. Tensors that share bytes have the same `buffer`."""
-
-    name: str
-    shape: tuple[int, ...]
-    dtype: str
-    bytes: int
-    offset: int | None  # None: the caller owns it
-    buffer: int
-    first: int
-    last: int
-    bounded: bool = field(default=False, metadata=OPTIONAL)
-
-
-@dataclass(frozen=True, slots=True)
-class Scratch:
-    """Bytes that a step needs while it runs, besides its tensors."""
-
-    offset: int
-    bytes: int
-
-
-@dataclass(frozen=True, slots=True)
-class Body:
-    """A branch or loop body, planned inside its step's scratch; offsets are in the same arena."""
-
-    name: str
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
-    steps: tuple["Step", ...]
-    tensors: tuple[PlacedTensor, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Step:
-    """One kernel call."""
-
-    name: str
-    op: str
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
-    live_bytes: int
-    scratch: Scratch | None = field(default=None, metadata=OPTIONAL)
-    kernel: str | None = field(default=None, metadata=OPTIONAL)
-    tile: tuple[int, ...] = field(default=(), metadata=OPTIONAL)  # spatial pack's VH, VW and VC
-    fused: tuple[str, ...] = field(default=(), metadata=OPTIONAL)  # computed inside it, never in the arena
-    bodies: tuple[Body, ...] = field(default=(), metadata=OPTIONAL)
-    node: Node | None = field(default=None, compare=False, repr=False, metadata=NOT_STORED)
-
-
-@dataclass(frozen=True, slots=True)
-class Baseline:
-    """What another order needs under TFLite's allocator."""
-
-    peak_bytes: int
-    arena_bytes: int
-    live_bytes: tuple[int, ...] = field(default=(), compare=False, repr=False, metadata=NOT_STORED)  # by step
+# Each option that a plan records, and the field that holds it.
+RECORDED_OPTIONS = {
+    **{name: name for name in ("scheduler", "allocator", "reuse", "io", "target", "fuse", "conv", "max_constants")},
+    **{name: name for name in ("dims", "max_shapes", "state")},
+    "align": "alignment",
+    "budget": "budget_bytes",
+    "ram": "ram_limit_bytes",
+}
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -86,6 +42,13 @@ class Plan:
     alignment: int
     dims: Mapping[str, int]
     max_shapes: Mapping[str, str] = field(default_factory=FrozenDict)
+    fuse: bool = field(default=False, metadata=OPTIONAL)
+    conv: str | None = field(default=None, metadata=OPTIONAL)
+    max_constants: int | None = field(default=None, metadata=OPTIONAL)
+    ram_bytes: int = 0
+    ram: Mapping[str, int] = field(default_factory=FrozenDict)  # the parts of `ram_bytes`
+    ram_exact: bool = False
+    loads: bool = field(default=True, metadata=OPTIONAL)  # whether the target's runtime can load the model at all
     peak_bytes: int
     peak_lower_bound: int
     arena_bytes: int
@@ -101,7 +64,8 @@ class Plan:
     baselines: Mapping[str, Baseline]
     tflite_arena_bytes: int = 0  # this order under TFLite's allocator
     budget_bytes: int | None = field(default=None, metadata=OPTIONAL)
-    estimated_work: int | None = field(default=None, metadata=OPTIONAL)  # of the convolutions, under arm-cpu
+    ram_limit_bytes: int | None = field(default=None, metadata=OPTIONAL)
+    estimated_work: int | None = field(default=None, metadata=OPTIONAL)  # where convolutions have several kernels
     direct_work: int | None = field(default=None, metadata=OPTIONAL)  # the same, were they all direct
     notes: tuple[str, ...] = ()
     steps: tuple[Step, ...]
@@ -109,6 +73,8 @@ class Plan:
     # What a stored plan lacks until it is given its model again:
     graph: Graph | None = field(default=None, compare=False, metadata=NOT_STORED)
     hierarchy: Hierarchy | None = field(default=None, compare=False, metadata=NOT_STORED)  # by step number
+    host_kernel: HostKernel | None = field(default=None, compare=False, metadata=NOT_STORED)
+    is_migrated: bool = field(default=False, compare=False, metadata=NOT_STORED)  # it was stored without its RAM
 
     def __repr__(self) -> str:
         proof = "optimal" if self.optimal else f"lower bound {self.arena_lower_bound:,}"
@@ -123,6 +89,23 @@ class Plan:
         """Each tensor's offset in the arena; None for one that the caller owns."""
         return FrozenDict((tensor.name, tensor.offset) for tensor in self.tensors)
 
+    @cached_property
+    def buffers(self) -> tuple[PlacedBuffer, ...]:
+        """Everything that takes bytes in the arena: tensors that share them count as one, and scratch counts too."""
+        return placed_buffers(self.steps, self.tensors)
+
+    @property
+    def options(self) -> Options:
+        """Those that made it. Its inputs' shapes are among its tensors."""
+        return Options(**{name: getattr(self, field_name) for name, field_name in RECORDED_OPTIONS.items()})
+
+    def agrees_with(self, option: str, value: object) -> bool:
+        """Whether the plan may have been made with this value. A migrated one does not know all of its options."""
+        recorded_value = getattr(self, RECORDED_OPTIONS[option])
+        if self.is_migrated and recorded_value is None:
+            return self.estimated_work is not None
+        return bool(value == recorded_value)
+
     @property
     def peak_step(self) -> int:
         """The first step at which the peak is reached; -1 if only the inputs reach it."""
@@ -130,8 +113,16 @@ class Plan:
 
     @property
     def fits(self) -> bool:
-        """Whether the arena is within the budget, if there is one."""
+        """Whether the arena is within the budget and all the RAM within its limit, where there are such."""
+        return self.meets_budget and self.meets_ram_limit
+
+    @property
+    def meets_budget(self) -> bool:
         return self.budget_bytes is None or self.arena_bytes <= self.budget_bytes
+
+    @property
+    def meets_ram_limit(self) -> bool:
+        return self.ram_limit_bytes is None or (self.loads and self.ram_bytes <= self.ram_limit_bytes)
 
     def live_at(self, step: int) -> list[PlacedTensor]:
         """One tensor for each buffer in the arena at a step, largest first: the newest of those that share it."""
@@ -158,4 +149,28 @@ class Plan:
     @classmethod
     def from_json(cls, text: str | bytes) -> "Plan":
         """A stored plan. It has all its figures and offsets, but no `graph`."""
-        return decode(cls, text)
+        plan = decode(cls, text)
+        return plan if plan.ram else _migrated(plan)
+
+
+def _migrated(plan: Plan) -> Plan:
+    """A plan that was stored without its RAM, and that tells of --fuse only in a note."""
+    ram = FrozenDict({"arena": plan.arena_bytes, "computed constants": plan.computed_constant_bytes})
+    return replace(plan, ram=ram, ram_bytes=sum(ram.values()), fuse=FUSION_NOTE in plan.notes, is_migrated=True)
+
+
+def recorded(graph: Graph, options: Options) -> dict[str, Any]:
+    """The fields of a plan that its graph and its settled options decide, the state aside."""
+    return {
+        **{field_name: getattr(options, name) for name, field_name in RECORDED_OPTIONS.items() if name != "state"},
+        "fuse": bool(options.fuse),
+        "model": graph.name,
+        "model_hash": graph.source.digest if graph.source else "",
+        "dims": graph.dims,
+        "max_shapes": graph.max_shapes,
+        "constant_bytes": graph.constant_bytes,
+        "computed_constant_bytes": graph.computed_constant_bytes,
+        "inputs": graph.inputs,
+        "outputs": graph.outputs,
+        "graph": graph,
+    }

@@ -12,7 +12,8 @@ from hmsched.errors import Error, about
 from hmsched.graph import ModelSource
 from hmsched.graph.onnx.parsing import parse_model
 from hmsched.graph.specs import multiplications
-from hmsched.planner import Options, Plan, plan_graph
+from hmsched.planner.pipeline import plan_graph
+from hmsched.plans import Options, Plan
 from hmsched.plans.onnx_model import ordered_model
 from hmsched.rewrite.recompute import RECOMPUTE_NOTE, recompute
 from hmsched.rewrite.repeats.writing import with_repeats
@@ -21,6 +22,7 @@ from hmsched.rewrite.tiling.starts import starting_versions
 from hmsched.rewrite.tiling.summaries import order_with_repeats
 from hmsched.rewrite.tiling.tiler import Tiler
 from hmsched.rewrite.tiling.trials import Trial, Trials
+from hmsched.targets import target_for
 
 _LATER_ROUNDS = 2  # each rewrites the smallest model of the one before
 _ANY_EXTRA = 1e6  # percent; a higher cap changes nothing, and might overflow
@@ -72,7 +74,7 @@ def fit(model: ModelSource, budget: int | str | None = None, *, max_extra: float
     graph = chosen.load(model)
     if not graph.source or graph.source.format != "onnx":
         raise Error(f"{graph.name}: only ONNX models can be rewritten; convert it to ONNX, or fit what it came from")
-    plan, proto = plan_graph(graph, chosen), parse_model(graph.source)
+    plan, proto = plan_graph(graph, target_for(graph, chosen), chosen), parse_model(graph.source)
     before = Figures(plan.arena_bytes, multiplications(graph), len(graph.nodes))
     unchanged = Fit(proto, plan, before, before, max_extra)
     if not graph.nodes or (chosen.budget is not None and plan.fits):
@@ -175,11 +177,11 @@ def _chosen(trials: Trials, found: Sequence[Trial]) -> tuple[Trial, onnx.ModelPr
 def _finished(trials: Trials, trial: Trial) -> tuple[onnx.ModelProto, Plan]:
     """The model with its weights, and the plan that `hmsched plan` finds for it."""
     model = trials.restored(trial.model)
-    plan = plan_graph(trials.read(model), trials.options)
+    plan = plan_graph(trials.read(model), trials.target, trials.options)
     if plan.timed_out and plan.arena_bytes < trial.arena_bytes > (plan.budget_bytes or 0):
         # The result rests on an order that a search with less time might miss, so the file must have it.
         model = ordered_model(plan)
-        plan = plan_graph(trials.read(model), trials.options)
+        plan = plan_graph(trials.read(model), trials.target, trials.options)
     return model, plan
 
 

@@ -7,7 +7,7 @@ import onnx
 from hmsched.graph.loading import read_source
 from hmsched.graph.onnx.parsing import parse_model
 from hmsched.memory import build_model
-from hmsched.planner import Plan
+from hmsched.plans import Plan
 from hmsched.rewrite.repeats.search import Search
 from hmsched.rewrite.repeats.tasks import Tasks
 from hmsched.rewrite.repeats.writing import with_repeats
@@ -59,7 +59,7 @@ def _search(plan: Plan, extra_macs: int) -> Search:
     scratch = [0] * len(order)
     for index, step in zip(order, plan.steps, strict=True):
         scratch[index] = step.scratch.bytes if step.scratch else 0
-    sharing = TARGETS[plan.target].sharing_under(plan.reuse)
+    sharing = TARGETS[plan.target].sharing(plan.reuse)
     memory = build_model(graph, sharing, plan.io, plan.state, scratch).rounded(plan.alignment)
     # A planned order is tuned for its peak alone, and the file's may be the better start for everything around it.
     return Search(Tasks.of(memory), [file_order(memory), eager_order(memory, order)], extra_macs)

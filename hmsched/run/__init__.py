@@ -1,7 +1,7 @@
 """Plans put to work: executing them inside their arena, and verifying them against a runtime."""
 
+from hmsched.plans.verdict import Verification
 from hmsched.run.executor import Executor
 from hmsched.run.sessions import session_options
-from hmsched.run.verdict import Verification
 
 __all__ = ["Executor", "Verification", "session_options"]

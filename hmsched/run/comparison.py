@@ -9,14 +9,14 @@ import onnx
 from hmsched.errors import Error
 from hmsched.graph import Node
 from hmsched.graph.traits import Trait, having
-from hmsched.planner import Plan, Step
+from hmsched.plans import Plan, Step
+from hmsched.plans.verdict import Verification
 from hmsched.run.executor import checked_inputs, main_frame
 from hmsched.run.frame import Frame
 from hmsched.run.poison import POISON, Poisoner, run_poisoned
 from hmsched.run.reference import reference_values, runnable_model, unshared
 from hmsched.run.samples import seeded_inputs
 from hmsched.run.sessions import Value, to_bytes
-from hmsched.run.verdict import Verification
 from hmsched.units import format_shape
 
 _TOLERANCE = 1e-4  # of a tensor's range

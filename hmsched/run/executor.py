@@ -10,7 +10,7 @@ from hmsched.errors import Error, about, listing, suggestion
 from hmsched.graph import Graph
 from hmsched.graph.onnx.parsing import parse_model
 from hmsched.graph.onnx.types import Array
-from hmsched.planner import Body, Plan
+from hmsched.plans import Body, Plan
 from hmsched.plans.onnx_model import onnx_source
 from hmsched.run.frame import Frame, Machine
 from hmsched.run.sessions import runtime
@@ -55,7 +55,14 @@ def main_frame(plan: Plan, model: onnx.ModelProto, threads: int, run_body: Calla
     runtime()
     path = onnx_source(plan).path
     assert plan.graph is not None
-    machine = Machine(model, path and path.parent, aligned_bytes(plan.arena_bytes, plan.alignment), threads, run_body)
+    machine = Machine(
+        model,
+        path and path.parent,
+        aligned_bytes(plan.arena_bytes, plan.alignment),
+        threads,
+        run_body,
+        plan.host_kernel,
+    )
     return Frame(machine, plan.graph, model.graph, Body("", plan.inputs, plan.outputs, plan.steps, plan.tensors))
 
 

@@ -14,13 +14,13 @@ from hmsched.graph import Graph
 from hmsched.graph.onnx.parsing import subgraphs
 from hmsched.graph.onnx.types import Array
 from hmsched.graph.traits import VIEWS
-from hmsched.planner import Body, Step
+from hmsched.plans import Body, Step
+from hmsched.plans.plan import HostKernel
 from hmsched.run.constants import Constants
 from hmsched.run.control import FLOWS
 from hmsched.run.kernels import Kernel, session_kernel
 from hmsched.run.sessions import Value, refusing
 from hmsched.run.slots import Slot, aligned_bytes, copied
-from hmsched.targets.arm.executing import convolution_kernel
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Machine:
     arena: Array
     threads: int
     run_body: Callable[["Frame"], None]
+    host_kernel: HostKernel | None
 
 
 class Frame:
@@ -106,7 +107,8 @@ class Frame:
             if source.is_plain and output.is_plain:
                 same_place = source.raw.ctypes.data == output.raw.ctypes.data
                 return None if same_place else partial(np.copyto, output.raw, source.raw)
-        if step.kernel and (kernel := convolution_kernel(self.graph, step, self.value, scratch)):
+        host_kernel = self.machine.host_kernel
+        if step.kernel and host_kernel and (kernel := host_kernel(self.graph, step, self.value, scratch)):
             return kernel
         with refusing(f"{node.op} {node.name!r}"):
             return session_kernel(self.graph, node, protos, self.slots, self.constants, self.machine.threads)

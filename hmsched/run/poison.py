@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hmsched.graph.traits import VIEWS, Trait, having
-from hmsched.planner import Step
+from hmsched.plans import Step
 from hmsched.run.frame import Frame
 
 POISON = 0xFF  # as a float it is NaN, which spreads to all that is computed from it

@@ -12,7 +12,7 @@ from hmsched.errors import Error
 from hmsched.graph.onnx.files import stored_tensors
 from hmsched.graph.onnx.parsing import all_graphs, parse_model
 from hmsched.graph.onnx.stored import read_array
-from hmsched.planner import Body, Plan
+from hmsched.plans import Body, Plan
 from hmsched.plans.onnx_model import onnx_source
 from hmsched.run.sessions import Value, call, open_session, refusing
 from hmsched.run.weights import absent_weights, with_random_weights

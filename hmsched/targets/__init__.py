@@ -1,11 +1,34 @@
-"""What a runtime does: alignment, sharing, fusion and kernel scratch."""
+"""The targets, by name."""
 
-from hmsched.planner.target import GENERIC, Target
-from hmsched.targets.arm import ARM_CPU
-from hmsched.targets.onnxruntime.target import ONNX_RUNTIME
+from hmsched.errors import Error, about, choose
+from hmsched.graph import Graph
+from hmsched.planner.target import Target
+from hmsched.plans import Options, Plan
+from hmsched.plans.options import flag
+from hmsched.targets.arm import ArmCpu
+from hmsched.targets.generic import Generic
+from hmsched.targets.onnxruntime.target import OnnxRuntime
 from hmsched.targets.tflm.target import TFLM_TARGETS
 
-TARGETS = {target.name: target for target in (GENERIC, ONNX_RUNTIME, ARM_CPU, *TFLM_TARGETS)}
-DEFAULT_TARGETS = {"onnx": "generic", "tflite": "tflm"}  # by the model file's format
+TARGETS: dict[str, Target] = {target.name: target for target in (Generic(), OnnxRuntime(), ArmCpu(), *TFLM_TARGETS)}
+_DEFAULTS = {"onnx": "generic", "tflite": "tflm"}  # by the model file's format
 
-__all__ = ["DEFAULT_TARGETS", "TARGETS", "Target"]
+
+def target_for(graph: Graph, options: Options) -> Target:
+    """The target that the options name, or the format's own, if it can run the graph under those options."""
+    file_format = graph.source.format if graph.source else "onnx"
+    target = choose(TARGETS, _DEFAULTS[file_format] if options.target is None else options.target, "target")
+    for other in TARGETS.values():
+        for name in other.own_options:
+            if options.is_given(name) and name not in target.own_options:
+                raise Error(f"{flag(name)} is for the target {other.name}; add --target {other.name}")
+    if file_format not in target.formats:
+        others = ", ".join(name for name, other in TARGETS.items() if file_format in other.formats)
+        with about(graph.name):
+            raise Error(f"the target {target.name} does not run .{file_format} models; choose one of {others}")
+    return target
+
+
+def target_of(plan: Plan) -> Target:
+    """A stored plan of a later release may name a target that this one lacks. It can still be shown."""
+    return TARGETS.get(plan.target, TARGETS["generic"])

@@ -1,5 +1,6 @@
 """How the arena's boxes look, and the words in and under them."""
 
+from collections.abc import Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -8,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
-from hmsched.planner import Plan
+from hmsched.plans import Plan
+from hmsched.plans.buffers import PlacedBuffer
 from hmsched.units import format_size
 from hmsched.viz import chart, style
-from hmsched.viz.blocks import Block
 from hmsched.viz.lettering import literal
 from hmsched.viz.style import as_typed, kernel_of, shape_of, user_of_scratch
 
@@ -35,18 +36,18 @@ _LABEL_POINTS, _KEY_POINTS = 6.5, 7.5
 _MOST_LABELS = 60
 
 
-def kind_of(block: Block, peak: int) -> Kind:
+def kind_of(block: PlacedBuffer, peak: int) -> Kind:
     if not block.tensors:
         return SCRATCH
     own, shared = (_PEAK, _SHARED_PEAK) if block.is_live(peak) else (_OWN, _SHARED)
     return shared if len(block.tensors) > 1 else own
 
 
-def box_of(block: Block, unit: int) -> Bbox:
+def box_of(block: PlacedBuffer, unit: int) -> Bbox:
     return Bbox.from_bounds(block.first - 0.5, block.offset / unit, block.last + 1 - block.first, block.bytes / unit)
 
 
-def write_key(axes: Axes, plan: Plan, held: list[Block]) -> None:
+def write_key(axes: Axes, plan: Plan, held: Sequence[PlacedBuffer]) -> None:
     """A table of the blocks at the peak under the plot, since few boxes have room for a name."""
     rows = [["At the peak", "size", "shape", "tensor"]] if held else []
     for letter, block in zip(LETTERS, held, strict=False):
@@ -70,7 +71,9 @@ def write_key(axes: Axes, plan: Plan, held: list[Block]) -> None:
         left += 1.04 * width + 12  # another resolution or viewer may set the words a little wider
 
 
-def label_boxes(axes: Axes, plan: Plan, blocks: list[Block], held: list[Block], unit: int) -> None:
+def label_boxes(
+    axes: Axes, plan: Plan, blocks: Sequence[PlacedBuffer], held: Sequence[PlacedBuffer], unit: int
+) -> None:
     """Write in each box what fits there, measured, so that no label can run into another."""
     figure, letters = chart.figure_of(axes), dict(zip(held, LETTERS, strict=False))
     figure.draw_without_rendering()  # settles the layout, and with it the boxes' sizes
@@ -98,7 +101,7 @@ def label_boxes(axes: Axes, plan: Plan, blocks: list[Block], held: list[Block], 
             text.remove()
 
 
-def _name(plan: Plan, block: Block, most: int) -> str:
+def _name(plan: Plan, block: PlacedBuffer, most: int) -> str:
     if block.tensors:
         return as_typed(block.tensor_at(plan.peak_step).name, most)
     return user_of_scratch(plan.steps[block.first])

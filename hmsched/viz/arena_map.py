@@ -1,5 +1,6 @@
 """Each buffer as a box of lifetime by offset, as a matplotlib figure."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.artist import Artist
@@ -8,10 +9,10 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from hmsched.planner import Plan
+from hmsched.plans import Plan
+from hmsched.plans.buffers import PlacedBuffer, live_buffers, skyline
 from hmsched.viz import chart, style
 from hmsched.viz.arena_boxes import KINDS, LETTERS, SCRATCH, box_of, kind_of, label_boxes, write_key
-from hmsched.viz.blocks import Block, blocks_of, live_blocks, skyline
 from hmsched.viz.curves import Curve, headroom
 from hmsched.viz.focus import Around
 from hmsched.viz.style import as_typed, peak_caption
@@ -21,9 +22,9 @@ _WASTE = "#e0e2e6"
 
 def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None, axes: Axes | None = None) -> Figure:
     """Where and when each buffer lies in the arena, and what lies there at the peak; on `axes`, if they are given."""
-    shown, everything, peak = chart.shown_steps(plan, around, steps), blocks_of(plan), plan.peak_step
+    shown, everything, peak = chart.shown_steps(plan, around, steps), plan.buffers, plan.peak_step
     blocks = [block for block in everything if block.first < shown.stop and block.last >= shown.start]
-    held = live_blocks(everything, peak)
+    held = live_buffers(everything, peak)
     axes = axes or chart.new_axes(4.1 + 0.15 * min(len(held), len(LETTERS) + 1))
     top = headroom(plan, plan.arena_bytes)
     unit = chart.frame(axes, shown, top, "Offset")
@@ -45,7 +46,7 @@ def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None,
     return chart.figure_of(axes)
 
 
-def _draw_boxes(axes: Axes, blocks: list[Block], peak: int, unit: int, steps: int) -> None:
+def _draw_boxes(axes: Axes, blocks: Sequence[PlacedBuffer], peak: int, unit: int, steps: int) -> None:
     """A notch at the foot of a shared box marks the step that makes its next tensor."""
     boxes, kinds = [box_of(block, unit) for block in blocks], [kind_of(block, peak) for block in blocks]
     # A border must not swallow a narrow box, yet one that is live at the peak must not vanish.

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from hmsched.planner import Plan
+from hmsched.plans import Plan
 from hmsched.units import format_size
 from hmsched.viz import style
 from hmsched.viz.curves import Curve

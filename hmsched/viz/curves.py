@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-from hmsched.planner import Plan
-from hmsched.viz.blocks import blocks_of, input_bytes
+from hmsched.plans import Plan
+from hmsched.plans.buffers import input_bytes
+from hmsched.targets import target_of
 from hmsched.viz.report import ORDER_NAMES
 
 _TALLEST_BUDGET = 3  # times the highest peak; a higher one would flatten the curves
@@ -23,12 +24,12 @@ class Curve:
 
 def curves_of(plan: Plan) -> list[Curve]:
     """The plan's own curve, then the other orders', the lower bound and the budget."""
-    start = input_bytes(blocks_of(plan))
+    start = input_bytes(plan.buffers)
     own = (start, *(step.live_bytes for step in plan.steps))
     curves = [Curve("plan", f"{ORDER_NAMES.get(plan.scheduler, plan.scheduler)} (planned)", plan.peak_bytes, own)]
     for name, other in plan.baselines.items():
-        if name == "tflm":
-            curves.append(Curve("other", "TFLite Micro's arena", other.arena_bytes))
+        if owner := target_of(plan).stock_planners.get(name):
+            curves.append(Curve("other", f"{owner}'s arena", other.arena_bytes))
         elif name != plan.scheduler:
             # A stored plan has only the peaks of the other orders.
             live = (start, *_scaled(other.live_bytes, len(plan.steps))) if other.live_bytes else ()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from hmsched.planner import PlacedTensor, Plan
+from hmsched.plans import PlacedTensor, Plan
 from hmsched.units import format_size
 from hmsched.viz import style
 from hmsched.viz.dot_text import Markup, label, padded, statement, styled

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-from hmsched.planner import Plan
+from hmsched.plans import Plan
 from hmsched.units import format_size
 from hmsched.viz import style
 from hmsched.viz.diagram import Diagram

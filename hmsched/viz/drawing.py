@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from hmsched.errors import Error, choose
 from hmsched.files import check_destination, write_file
-from hmsched.planner import Plan
+from hmsched.plans import Plan
 from hmsched.viz.dot import graph_dot, hierarchy_dot
 from hmsched.viz.focus import Around
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hmsched.planner import Plan
+from hmsched.plans import Plan
 from hmsched.rewrite.fitting import Figures, Fit
 from hmsched.rewrite.tiling.operators import can_run_in_pieces
+from hmsched.terminal import printable, shortened, table
 from hmsched.units import format_shape, format_size
-from hmsched.viz.terminal import printable, shortened, table
 
 _SHOWN_TENSORS = 5
 

@@ -3,7 +3,7 @@
 from itertools import accumulate, pairwise
 
 from hmsched.errors import Error, suggestion
-from hmsched.planner import Plan
+from hmsched.plans import Plan
 from hmsched.sched import Cell, Hierarchy
 from hmsched.units import whole
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from hmsched.planner import Plan, Step
-from hmsched.viz.blocks import blocks_of, live_blocks
+from hmsched.plans import Plan, Step
+from hmsched.plans.buffers import live_buffers
 
 _DEEPEST = 12
 
@@ -27,7 +27,7 @@ def module_tree(plan: Plan) -> Module:
     made, held = [0] * (len(plan.steps) + 1), [0] * (len(plan.steps) + 1)  # the last is step -1, the inputs
     for tensor in plan.tensors:
         made[tensor.first] += tensor.bytes
-    for block in live_blocks(blocks_of(plan), peak):
+    for block in live_buffers(plan.buffers, peak):
         held[block.tensor_at(peak).first if block.tensors else block.first] += block.bytes
     for number, step in enumerate(plan.steps):
         for module in _along(root, _path(step)):

@@ -3,7 +3,7 @@
 from base64 import b64encode
 from html import escape
 
-from hmsched.planner import Plan
+from hmsched.plans import Plan
 from hmsched.viz.drawing import rendered
 from hmsched.viz.report import report, verdict
 from hmsched.viz.style import as_typed, peak_caption

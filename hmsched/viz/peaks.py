@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from math import inf
 
-from hmsched.planner import Plan
-from hmsched.viz.blocks import Block, blocks_of, input_bytes, live_blocks
+from hmsched.plans import Plan
+from hmsched.plans.buffers import PlacedBuffer, input_bytes, live_buffers
 
 _MOST_EXAMINED = 400  # equal peaks of repeated layers, each of which costs a pass over the blocks
 
@@ -16,26 +16,26 @@ class Peak:
 
     bytes: int
     steps: tuple[int, ...]
-    largest: Block  # at the first of them
+    largest: PlacedBuffer  # at the first of them
     next_bytes: int | None  # the plan's peak, in this order, once no step is above the next peak
     above_next: tuple[tuple[int, int], ...]  # the runs of steps that must shrink for that, besides higher peaks'
 
 
 def next_peaks(plan: Plan, most: int = 8) -> list[Peak]:
     """The `most` highest. A peak's slope, which falls away while its largest block lives, is no peak of its own."""
-    blocks = blocks_of(plan)
+    blocks = plan.buffers
     live = dict(enumerate(step.live_bytes for step in plan.steps))
     if plan.peak_step < 0:
         live = {-1: input_bytes(blocks), **live}
-    found: list[tuple[int, list[int], Block]] = []
+    found: list[tuple[int, list[int], PlacedBuffer]] = []
     slopes: set[int] = set()
     for height, equals in groupby(sorted(live, key=lambda step: -live[step]), key=live.__getitem__):
         tops: list[int] = []
-        largest: list[Block] = []
+        largest: list[PlacedBuffer] = []
         for step in equals:
             if step not in slopes:
                 tops.append(step)
-                if len(largest) < _MOST_EXAMINED and (held := live_blocks(blocks, step)):
+                if len(largest) < _MOST_EXAMINED and (held := live_buffers(blocks, step)):
                     largest.append(held[0])
                     slopes.update(_slope(live, step, next((block for block in held if block.tensors), held[0])))
         found += [(height, tops, largest[0])] if largest else []
@@ -48,7 +48,7 @@ def next_peaks(plan: Plan, most: int = 8) -> list[Peak]:
     ]
 
 
-def _slope(live: dict[int, int], top: int, cause: Block) -> list[int]:
+def _slope(live: dict[int, int], top: int, cause: PlacedBuffer) -> list[int]:
     steps = []
     for direction in (-1, 1):
         step = top + direction

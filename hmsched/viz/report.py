@@ -2,12 +2,11 @@
 
 from collections import Counter
 
-from hmsched.graph.fuse import FUSION_NOTE
-from hmsched.planner import PlacedTensor, Plan
 from hmsched.planner.packing import Packing
-from hmsched.targets import TARGETS
+from hmsched.plans import PlacedTensor, Plan
+from hmsched.targets import target_of
+from hmsched.terminal import printable, shortened, table
 from hmsched.units import format_shape, format_size
-from hmsched.viz.terminal import printable, shortened, table
 from hmsched.viz.training import peak_split
 
 ORDER_NAMES = {"file": "file", "rpo": "reverse post-order", "hierarchical": "hierarchical"}
@@ -20,17 +19,48 @@ _NOT_REPEATABLE = "The search reached its time limit, so another run may give an
 def report(plan: Plan) -> str:
     """What `hmsched plan` prints: the orders side by side, what is live at the peak, and the verdict."""
     notes = [f"Note: {printable(note)}" for note in (*plan.notes, *_caveats(plan))]
-    details = [_peak(plan), peak_split(plan), _kernels(plan), notes, _tail(plan)]
+    details = [_peak(plan), peak_split(plan), _kernels(plan), notes, target_of(plan).describe(plan)]
     sections = [[_heading(plan)], _orders(plan), *details, verdict(plan)]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
 def verdict(plan: Plan) -> list[str]:
-    """The report's last lines: what to do next, the budget, and the arena with its proof or gap."""
+    """The report's last lines: what to do next, and the figures."""
+    return [*_advice(plan), *_fusion(plan), *figures(plan)]
+
+
+def figures(plan: Plan) -> list[str]:
+    """The limits, the arena with its proof or gap, and last of all the RAM."""
     spent = plan.budget_bytes is not None and any(step.kernel and step.scratch for step in plan.steps)
     proof = f"No order or layout needs less{' with these kernels' * spent}."
-    head = " for the head" * ("tflm" in plan.baselines)
-    return [*_advice(plan), *_fusion(plan), *_outcome(plan, f"{head}, {_saving(plan)}", proof)]
+    name = target_of(plan).arena_name
+    head = "" if name == "arena" else f" for the {name}"
+    return [*_outcome(plan, f"{head}, {_saving(plan)}", proof), *_ram(plan)]
+
+
+def _ram(plan: Plan) -> list[str]:
+    """The limit, and then the one figure with its parts."""
+    lines = []
+    if plan.budget_bytes is not None and plan.arena_bytes <= plan.budget_bytes < plan.ram_bytes:
+        over = plan.ram_bytes - plan.budget_bytes
+        lines.append(
+            f"The budget bounds the {target_of(plan).arena_name} alone. "
+            f"The whole RAM is {over:,} bytes over it; --ram bounds that."
+        )
+    if plan.ram_limit_bytes is not None:
+        outcome = _room(plan.ram_limit_bytes - plan.ram_bytes) if plan.loads else "the runtime cannot load this model"
+        lines.append(f"RAM limit: {plan.ram_limit_bytes:,} bytes; {outcome}.")
+    parts = " + ".join(f"{printable(name)} {size:,}" for name, size in plan.ram.items() if size) or "nothing"
+    doubt = "" if plan.ram_exact else ", not exact"
+    return [*lines, f"RAM: {_bytes(plan.ram_bytes)}{doubt}: {parts}."]
+
+
+def _room(spare: int) -> str:
+    return f"it fits, with {spare:,} to spare" if spare >= 0 else f"over by {-spare:,} bytes"
+
+
+def _bytes(size: int) -> str:
+    return f"{size:,} bytes ({format_size(size)})" if size >= 1024 else f"{size:,} bytes"
 
 
 def _fusion(plan: Plan) -> list[str]:
@@ -59,14 +89,12 @@ def packing_report(packing: Packing, name: str) -> str:
 def _outcome(result: Plan | Packing, saving: str, proof: str) -> list[str]:
     lines = []
     if result.budget_bytes is not None:
-        spare = result.budget_bytes - result.arena_bytes
-        outcome = f"it fits, with {spare:,} to spare" if result.fits else f"over by {-spare:,} bytes"
+        outcome = _room(result.budget_bytes - result.arena_bytes)
         lines.append(f"Budget: {result.budget_bytes:,} bytes; {outcome}.")
     if gap := result.arena_bytes - result.arena_lower_bound:
         share = _percent(gap, result.arena_bytes)
         proof = f"The lower bound is {result.arena_lower_bound:,}, a gap of {gap:,} bytes ({share})."
-    rounded = f" ({format_size(result.arena_bytes)})" * (result.arena_bytes >= 1024)
-    return [*lines, f"Arena: {result.arena_bytes:,} bytes{rounded}{saving}. {proof}"]
+    return [*lines, f"Arena: {_bytes(result.arena_bytes)}{saving}. {proof}"]
 
 
 def _percent(part: int, whole: int) -> str:
@@ -75,8 +103,9 @@ def _percent(part: int, whole: int) -> str:
 
 def _today(plan: Plan) -> tuple[int, str]:
     """What the user needs without hmsched, and what to call it."""
-    if "tflm" in plan.baselines:
-        return plan.baselines["tflm"].arena_bytes, "TFLite Micro's own plan"
+    for name, owner in target_of(plan).stock_planners.items():
+        if name in plan.baselines:
+            return plan.baselines[name].arena_bytes, f"{owner}'s own plan"
     return plan.baselines["file"].arena_bytes, "the file's order"
 
 
@@ -108,7 +137,7 @@ def _remedies(plan: Plan) -> list[str]:
     if plan.graph and plan.graph.source and plan.graph.source.format == "onnx":
         budget = "SIZE" if plan.fits else plan.budget_bytes
         remedies.append(f"`hmsched fit --budget {budget}`, which computes it in pieces")
-        can_fuse = TARGETS[plan.target].fusions and FUSION_NOTE not in plan.notes
+        can_fuse = target_of(plan).fusions and not plan.fuse
         remedies += ["--fuse, if your runtime fuses kernels"] if can_fuse else []
     return [*remedies, *(["quantising"] if is_float else []), "a smaller input"]
 
@@ -146,17 +175,11 @@ def _orders(plan: Plan) -> list[str]:
         own = _kib(plan.arena_bytes, plan) if name == plan.scheduler else ""
         rows.append([ORDER_NAMES.get(name, printable(name)), *(_kib(size, plan) for size in sizes), own])
     lines = table(rows, right=(1, 2, 3))
-    if stock := plan.baselines.get("tflm"):
-        lines.append(f"TFLite Micro's own planner needs {stock.arena_bytes:,} bytes for the file as it is.")
+    for name, owner in target_of(plan).stock_planners.items():
+        if stock := plan.baselines.get(name):
+            whole = "" if stock.ram_bytes is None else f", and {stock.ram_bytes:,} of RAM in all"
+            lines.append(f"{owner}'s own planner needs {stock.arena_bytes:,} bytes for the file as it is{whole}.")
     return lines
-
-
-def _tail(plan: Plan) -> list[str]:
-    if "tflm" not in plan.baselines:
-        return []
-    from hmsched.targets.tflm.report import tail_lines
-
-    return tail_lines(plan)
 
 
 def _kib(size: int, plan: Plan) -> str:

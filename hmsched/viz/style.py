@@ -1,8 +1,8 @@
 """The colours and wording that the pictures share."""
 
-from hmsched.planner import PlacedTensor, Plan, Step
+from hmsched.plans import PlacedTensor, Plan, Step
+from hmsched.terminal import printable
 from hmsched.units import format_shape, format_size
-from hmsched.viz.terminal import printable
 
 # Okabe and Ito's hues and tints of them, which stay apart under every common colour blindness.
 BLUE, SKY, PALE_BLUE = "#0072b2", "#a3d3f0", "#e8f2f9"

@@ -6,7 +6,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hmsched.planner import Plan
+from hmsched.plans import Plan
 from hmsched.units import format_size
 from hmsched.viz import chart, style
 from hmsched.viz.curves import curves_of, headroom

@@ -1,8 +1,8 @@
 """What the peak of a training step is made of."""
 
-from hmsched.planner import Plan
+from hmsched.plans import Plan
+from hmsched.terminal import table
 from hmsched.units import format_size
-from hmsched.viz.terminal import table
 
 _ACTIVATIONS, _GRADIENTS, _WEIGHTS = "saved activations", "gradients", "weights"
 _UPDATED = ("{}_new", "updated.{}", "updated_{}", "new_{}")  # the first is what `hmsched backward` writes

@@ -6,7 +6,7 @@ import pytest
 
 import hmsched
 from hmsched.memory import REUSE
-from hmsched.plans.checker import UnsoundPlan, checked
+from hmsched.plans.checker import UnsoundPlan, faults, refuse_faults
 
 from support import model, moved, swapped
 
@@ -34,7 +34,7 @@ BREAKAGES = {
 def test_a_broken_plan_is_reported_as_a_bug(fault):
     plan = hmsched.plan(model(GRAPH))
     with pytest.raises(UnsoundPlan, match=fault):
-        checked(BREAKAGES[fault](plan), REUSE["inplace"])
+        refuse_faults(faults(BREAKAGES[fault](plan), REUSE["inplace"]))
 
 
 def test_a_faulty_allocator_never_yields_a_plan(monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 from onnx import numpy_helper
 
 import hmsched
-from hmsched.targets.tflm.target import scratch_requests
+from hmsched.targets.tflm.kernels import scratch_requests
 from tests.tflite.flat import Net, build
 from tests.tflite.test_kernels import svdf
 

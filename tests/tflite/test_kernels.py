@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import hmsched
+from hmsched.plans import Options
 from hmsched.targets import TARGETS
 from hmsched.targets.tflm.interpreter import run_jobs
+from hmsched.targets.tflm.kernels import OVERWRITERS, VIEWS
 from hmsched.targets.tflm.reference import _RULES
-from hmsched.targets.tflm.target import OVERWRITERS, VIEWS
 from hmsched.targets.tflm.verification import verify_tflite
 from tests.tflite.flat import Net, both, build, needs_interpreter
 
@@ -210,7 +211,7 @@ def test_every_scratch_rule_is_measured():
 
 def test_the_scratch_of_a_kernel_is_its_buffers_each_rounded_up():
     graph = hmsched.load(build(svdf("int8")))
-    assert TARGETS["tflm"].scratch_bytes(graph, graph.nodes[0]) == 176 + 96
+    assert TARGETS["tflm"].kernel(graph, graph.nodes[0], Options()).scratch_bytes == 176 + 96
 
 
 def test_boxes_that_are_not_detected_do_not_fail_a_verification():

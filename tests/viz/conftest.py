@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import hmsched
-from hmsched.planner import Baseline, Plan
+from hmsched.plans import Baseline, Plan
 from models.scale import wired_stack
 
 from support import ROOT, model

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import hmsched
-from hmsched.viz.blocks import blocks_of, live_blocks, skyline
+from hmsched.plans.buffers import live_buffers, skyline
 from hmsched.viz.modules import module_tree
 from hmsched.viz.peaks import next_peaks
 
@@ -13,8 +13,8 @@ from support import model, random_model
 
 
 def held_bytes(plan):
-    blocks = blocks_of(plan)
-    return [sum(block.bytes for block in live_blocks(blocks, step)) for step in range(len(plan.steps))]
+    blocks = plan.buffers
+    return [sum(block.bytes for block in live_buffers(blocks, step)) for step in range(len(plan.steps))]
 
 
 def test_the_blocks_at_a_step_add_up_to_its_live_bytes(corner, winograd):
@@ -29,8 +29,8 @@ def test_blocks_add_up_on_random_graphs(io):
 
 
 def test_the_skyline_is_the_top_of_the_highest_block(cells):
-    blocks, steps = blocks_of(cells), len(cells.steps)
-    tops = [max(block.offset + block.bytes for block in live_blocks(blocks, step)) for step in range(-1, steps + 1)]
+    blocks, steps = cells.buffers, len(cells.steps)
+    tops = [max(block.offset + block.bytes for block in live_buffers(blocks, step)) for step in range(-1, steps + 1)]
     assert skyline(blocks, steps) == tops
 
 

@@ -11,7 +11,6 @@ from matplotlib.text import Text
 
 import hmsched
 from hmsched.viz import arena_figure, draw, timeline_figure
-from hmsched.viz.blocks import blocks_of
 from hmsched.viz.lettering import spell_out_missing
 
 from support import ROOT, corpus_model, needs_shared
@@ -71,7 +70,7 @@ def test_a_distant_budget_does_not_flatten_the_plot(cells, plot):
 
 def test_each_buffer_is_a_box_of_its_lifetime_by_its_offset(cells):
     boxes = [path.get_extents().bounds for path in arena_figure(cells).axes[0].collections[1].get_paths()]
-    assert boxes == [(b.first - 0.5, b.offset / 1024, b.last - b.first + 1, b.bytes / 1024) for b in blocks_of(cells)]
+    assert boxes == [(b.first - 0.5, b.offset / 1024, b.last - b.first + 1, b.bytes / 1024) for b in cells.buffers]
     assert len(boxes) == len({tensor.buffer for tensor in cells.tensors})
 
 

@@ -11,7 +11,7 @@ import click
 from hmsched.cli.options import PATH, model_argument, shape_options
 from hmsched.errors import Error
 from hmsched.files import check_destination, replacing
-from hmsched.viz.terminal import printable
+from hmsched.terminal import printable
 
 if TYPE_CHECKING:
     import onnx

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from hmsched.api.planning import plan
+from hmsched.api.saving import SUFFIXES, check_output, save
 from hmsched.cli.options import files_option, json_option, model_argument, planning_options
-from hmsched.planner import plan
-from hmsched.saving import SUFFIXES, check_output, save
 from hmsched.viz.drawing import VIEWS, check_drawing, draw
 from hmsched.viz.report import verdict
 

@@ -11,8 +11,8 @@ from hmsched.cli.options import PATH, files_option, json_option, packing_options
 from hmsched.errors import Error
 from hmsched.export.table import csv_text
 from hmsched.files import check_destination, write_file
-from hmsched.planner import Options
 from hmsched.planner.packing import Packing, pack
+from hmsched.plans import Options
 from hmsched.plans.encoding import to_text
 from hmsched.viz.report import packing_report
 

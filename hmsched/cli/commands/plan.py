@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from hmsched.api.planning import plan
+from hmsched.api.saving import check_output, save
 from hmsched.cli.options import json_option, model_argument, output_options, planning_options
-from hmsched.planner import plan
-from hmsched.saving import check_output, save
 from hmsched.viz.report import report
 
 

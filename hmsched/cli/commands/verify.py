@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from hmsched.api.saving import check_output, save
 from hmsched.cli.options import PATH, json_option, model_argument, output_options, planning_options
-from hmsched.saving import check_output, save
-from hmsched.viz.report import verdict
-from hmsched.viz.terminal import printable
+from hmsched.terminal import printable
+from hmsched.viz.report import figures
 
 
 @click.command("verify")
@@ -27,7 +27,7 @@ def command(
 
     Files named with -o are written only if it passes.
     """
-    from hmsched.run.verification import verify
+    from hmsched.api.verifying import verify
 
     for path in outputs:
         check_output(path, model, stored, options["input_data"])
@@ -40,5 +40,5 @@ def command(
     if not result:
         click.echo(outcome, err=True)
     elif not as_json:
-        click.echo("\n".join([outcome, *verdict(result.plan)[-1 if result.plan.budget_bytes is None else -2 :]]))
+        click.echo("\n".join([outcome, *figures(result.plan)]))
     return 0 if result and result.plan.fits else 1

@@ -11,7 +11,7 @@ from hmsched.graph.onnx.parsing import opset_versions
 from hmsched.graph.onnx.structure import entries
 from hmsched.graph.specs import node_multiplications
 from hmsched.memory import Sharing
-from hmsched.planner import Plan
+from hmsched.plans import Plan
 from hmsched.rewrite.tiling.operators import quantises, rule_for
 from hmsched.rewrite.tiling.rules import Rule
 

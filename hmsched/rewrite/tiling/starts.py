@@ -5,7 +5,7 @@ import onnx
 from hmsched.graph import Graph
 from hmsched.graph.onnx.parsing import opset_versions
 from hmsched.memory import Timeline, build_model
-from hmsched.planner import Plan
+from hmsched.plans import Plan
 from hmsched.rewrite.tiling.preparation import OLDEST_OPSET, prepared, with_broadcasting
 from hmsched.rewrite.tiling.trials import Trial, Trials
 from hmsched.sched.orders import eager_order, file_order

@@ -8,8 +8,9 @@ import onnx
 from hmsched.graph import Graph, Source
 from hmsched.graph.onnx import read_graph
 from hmsched.graph.specs import multiplications
-from hmsched.planner import Options, Plan, plan_graph
-from hmsched.targets.arm import ARM_CPU
+from hmsched.planner.pipeline import plan_graph
+from hmsched.plans import Options, Plan
+from hmsched.targets import target_for
 
 _HEAVY_BYTES = 2**16  # far more than any constant that sets a shape
 _PACKING_SHARE = 0.2  # of the time limit: what the search for an order leaves when the result is planned
@@ -35,14 +36,16 @@ class Trials:
 
     def __init__(self, original: Graph, source: Source, options: Options) -> None:
         self.options, self._source, self._bounds = options, source, original.max_shapes
-        self.sharing = options.target_for(original).sharing_under(options.reuse)
+        self.target = target_for(original, options)
+        self.sharing = self.target.sharing(options.reuse)
         self.timed_out = False  # then another run may choose another version
         self._weights: dict[str, onnx.TensorProto] = {}
         # A rewrite brings its own order, and faster kernels would only fill what room is left.
         scheduler = "file" if options.scheduler == "hierarchical" else options.scheduler
-        conv = options.conv or ("direct" if options.target == ARM_CPU.name else None)
         seconds = options.time_limit * _PACKING_SHARE
-        self._quick = replace(options, scheduler=scheduler, conv=conv, time_limit=seconds, progress=None)
+        self._quick = replace(
+            self.target.for_comparing(options), scheduler=scheduler, time_limit=seconds, progress=None
+        )
 
     def lightened(self, model: onnx.ModelProto) -> onnx.ModelProto:
         """A copy with stand-ins for the large weights, which `restored` puts back."""
@@ -71,7 +74,7 @@ class Trials:
 
     def run(self, model: onnx.ModelProto, notes: tuple[str, ...] = ()) -> Trial:
         graph = self.read(model)
-        plan = plan_graph(graph, self._quick)
+        plan = plan_graph(graph, self.target, self._quick)
         self.timed_out |= plan.timed_out
         return Trial(model, graph, plan, multiplications(graph), notes)
 

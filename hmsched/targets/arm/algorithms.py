@@ -13,7 +13,7 @@ from typing import NamedTuple
 from hmsched.graph import Graph, Node
 from hmsched.graph.onnx.types import Array
 from hmsched.graph.window import Window
-from hmsched.planner.target import Kernel
+from hmsched.planner.problem import Kernel
 from hmsched.targets.arm import kernels
 from hmsched.targets.arm.convolution import Convolution, convolution_of
 

@@ -7,7 +7,7 @@ import numpy as np
 from hmsched.errors import Error, choose
 from hmsched.graph import Graph
 from hmsched.graph.onnx.types import Array
-from hmsched.planner import Step
+from hmsched.plans import Step
 from hmsched.run.kernels import Kernel
 from hmsched.run.sessions import Value
 from hmsched.targets.arm.algorithms import ALGORITHMS

@@ -1,7 +1,7 @@
 """Spending the arena's idle bytes on faster convolutions."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from math import inf
 
@@ -10,10 +10,10 @@ from hmsched.clock import Clock
 from hmsched.errors import Error
 from hmsched.graph import Graph
 from hmsched.memory import Timeline
-from hmsched.planner.arrangement import Arrangement, Arranger
-from hmsched.planner.assembly import Assembly
-from hmsched.planner.options import Options
-from hmsched.plans.plan import Plan
+from hmsched.planner.problem import Solution
+from hmsched.planner.record import record
+from hmsched.planner.search import Found, Search
+from hmsched.plans import Options, Plan
 from hmsched.sched import hierarchical
 from hmsched.sched.bounds import quick_bound
 from hmsched.sched.cuts import least_during
@@ -25,24 +25,24 @@ from hmsched.targets.arm.search import Chooser, with_scratch
 _CUT_WORK = 200_000  # steps visited for minimum cuts, in all
 
 
-def with_fast_convolutions(
-    assembly: Assembly, arranger: Arranger, options: Options, clock: Clock, record: Callable[[Assembly], Plan]
-) -> Plan:
+def with_fast_convolutions(solution: Solution, options: Options, clock: Clock) -> Plan:
     """The plan with a kernel chosen for each convolution, unless the user forced one, and with what that costs."""
-    stored = assembly.graph.constant_bytes
+    stored = solution.graph.constant_bytes
     allowance = inf if options.max_constants is None else max(0, options.max_constants - stored)
     if options.conv is None:
-        arrangement, chosen = _spend_idle_bytes(assembly.arrangement, arranger, options.budget, allowance, clock)
-        kernels = [chosen[index].kernel if index in chosen else own for index, own in enumerate(assembly.kernels)]
-        assembly = replace(assembly, arrangement=arrangement, kernels=kernels)
-    pairs = list(_chosen_and_direct(assembly))
+        limits = [options.budget, options.ram and options.ram - solution.graph.computed_constant_bytes]
+        budget = min((limit for limit in limits if limit is not None), default=None)
+        found, chosen = _spend_idle_bytes(solution.found, solution.problem.search, budget, allowance, clock)
+        kernels = [chosen[index].kernel if index in chosen else own for index, own in enumerate(solution.kernels)]
+        solution = replace(solution, found=found, kernels=kernels)
+    pairs = list(_chosen_and_direct(solution))
     added = sum(choice.added_constant_bytes for choice, _ in pairs)
     if added > allowance:
         raise Error(
             f"--conv {options.conv} makes the constants {stored + added:,} bytes, beyond --max-constants; "
             "raise that, or leave --conv out and let hmsched choose"
         )
-    plan = record(assembly)
+    plan = record(solution, options, clock)
     notes = []
     if options.max_constants is not None and stored > options.max_constants:
         notes.append(
@@ -61,42 +61,42 @@ def _all_choices(graph: Graph) -> dict[int, list[Choice]]:
     """By node. Weights in an algorithm's own form replace the stored ones, unless something else needs those too."""
     readers = Counter(name for node in graph.nodes for part in node.unfused for name in part.inputs)
     readers.update(name for node in graph.nodes for body in node.bodies for name in body.constants)
-    found = ((i, choices_of(graph, node, readers[weights_of(node) or ""] == 1)) for i, node in enumerate(graph.nodes))
-    return {index: choices for index, choices in found if choices}
+    by_node = ((i, choices_of(graph, node, readers[weights_of(node) or ""] == 1)) for i, node in enumerate(graph.nodes))
+    return {index: choices for index, choices in by_node if choices}
 
 
-def _chosen_and_direct(assembly: Assembly) -> Iterator[tuple[Choice, Choice]]:
-    for index, choices in _all_choices(assembly.graph).items():
-        yield next(choice for choice in choices if choice.kernel == assembly.kernels[index]), choices[0]
-    for bodies in assembly.bodies.values():
+def _chosen_and_direct(solution: Solution) -> Iterator[tuple[Choice, Choice]]:
+    for index, choices in _all_choices(solution.graph).items():
+        yield next(choice for choice in choices if choice.kernel == solution.kernels[index]), choices[0]
+    for bodies in solution.bodies.values():
         for body in bodies:
             yield from _chosen_and_direct(body)
 
 
 def _spend_idle_bytes(
-    arrangement: Arrangement, arranger: Arranger, budget: int | None, constant_allowance: float, clock: Clock
-) -> tuple[Arrangement, dict[int, Choice]]:
+    found: Found, search: Search, budget: int | None, constant_allowance: float, clock: Clock
+) -> tuple[Found, dict[int, Choice]]:
     """Give the convolutions the least work that fits the budget, or else the arena as it is."""
-    base, alignment = arrangement.packed, arranger.alignment
+    base, alignment = found.placement, search.alignment
     model = base.timeline.model
     capacity = max(base.layout.size, (budget or 0) // alignment * alignment)
     choices = _all_choices(model.graph)
-    chooser = Chooser(base, choices, capacity, arranger, constant_allowance, clock)
-    chosen, packed = chooser.run()
-    if arranger.scheduler == "hierarchical" and (order := _roomier_order(base.timeline, chosen, chooser)):
-        other = arranger.pack(Timeline(model, order))
-        if layout := arranger.fitted(other.buffers, capacity, clock):
+    chooser = Chooser(base, choices, capacity, search, constant_allowance, clock)
+    chosen, placement = chooser.run()
+    if search.scheduler == "hierarchical" and (order := _roomier_order(base.timeline, chosen, chooser)):
+        other = search.pack(Timeline(model, order))
+        if layout := search.pack_within(other.buffers, capacity, clock):
             rival = replace(chooser, base=replace(other, layout=layout)).run()
-            chosen, packed = min((chosen, packed), rival, key=lambda result: _work(result[0]))
-    peak_bound, arena_bound = arrangement.peak_bound, arrangement.arena_bound
-    final = packed.timeline
-    if packed.layout.size > arena_bound:  # the scratch itself may be what needs the bytes
+            chosen, placement = min((chosen, placement), rival, key=lambda result: _work(result[0]))
+    peak_bound, arena_bound = found.peak_bound, found.arena_bound
+    final = placement.timeline
+    if placement.layout.size > arena_bound:  # the scratch itself may be what needs the bytes
         arena_bound = max(arena_bound, quick_bound(Timeline(final.model.rounded(alignment), final.order), clock))
-        packed = arranger.tighten(packed, clock) if arranger.allocator == "best" else packed
-    packed = replace(packed, tflite=greedy.tflite(packed.buffers, alignment))
+        placement = search.tighten(placement, clock) if search.allocator == "best" else placement
+    placement = replace(placement, tflite=greedy.tflite(placement.buffers, alignment))
     if final.peak > peak_bound:
         peak_bound = min(arena_bound, max(peak_bound, quick_bound(final, clock)))
-    return replace(arrangement, packed=packed, peak_bound=peak_bound, arena_bound=arena_bound), chosen
+    return replace(found, placement=placement, peak_bound=peak_bound, arena_bound=arena_bound), chosen
 
 
 def _work(chosen: Mapping[int, Choice]) -> int:
@@ -105,7 +105,7 @@ def _work(chosen: Mapping[int, Choice]) -> int:
 
 def _roomier_order(timeline: Timeline, chosen: Mapping[int, Choice], chooser: Chooser) -> list[int] | None:
     """An order that leaves room for the fastest kernels that any order could hold, if some are not yet chosen."""
-    alignment, clock, wanted = chooser.arranger.alignment, chooser.clock, dict(chosen)
+    alignment, clock, wanted = chooser.search.alignment, chooser.clock, dict(chosen)
     rounded = timeline.model.rounded(alignment)
     held_back = [step for step, own in chooser.choices.items() if min(c.work for c in own) < chosen[step].work]
     for step in held_back[: _CUT_WORK // max(1, len(timeline.order))]:
@@ -114,5 +114,7 @@ def _roomier_order(timeline: Timeline, chosen: Mapping[int, Choice], chooser: Ch
     if _work(wanted) >= _work(chosen) or clock.expired():
         return None
     model = with_scratch(timeline.model, wanted).rounded(alignment)
-    found, _ = hierarchical(model, Cells(model), [Timeline(model, timeline.order)], clock.share(0.5), chooser.capacity)
-    return None if found.order == timeline.order else found.order
+    roomier, _ = hierarchical(
+        model, Cells(model), [Timeline(model, timeline.order)], clock.share(0.5), chooser.capacity
+    )
+    return None if roomier.order == timeline.order else roomier.order

@@ -8,7 +8,7 @@ from math import inf
 from hmsched.arena.buffers import Buffer, Layout, layout_of
 from hmsched.clock import Clock
 from hmsched.memory import MemoryModel, Timeline
-from hmsched.planner.arrangement import Arranger, Packed
+from hmsched.planner.search import Placement, Search
 from hmsched.targets.arm.algorithms import Choice
 from hmsched.units import round_up
 
@@ -27,16 +27,16 @@ def with_scratch(model: MemoryModel, chosen: Mapping[int, Choice]) -> MemoryMode
 class Chooser:
     """Branch and bound over one order's convolutions. Only packing and the constants tie one to another."""
 
-    base: Packed
+    base: Placement
     choices: Mapping[int, list[Choice]]
     capacity: int
-    arranger: Arranger
+    search: Search
     allowance: float
     clock: Clock
 
-    def run(self) -> tuple[dict[int, Choice], Packed]:
+    def run(self) -> tuple[dict[int, Choice], Placement]:
         timeline = self.base.timeline
-        live = Timeline(timeline.model.rounded(self.arranger.alignment), timeline.order).during
+        live = Timeline(timeline.model.rounded(self.search.alignment), timeline.order).during
         self._place = place = {step: number for number, step in enumerate(timeline.order)}
         fitting = {
             step: [c for c in own if c.work <= own[0].work and live[place[step]] + c.scratch_bytes <= self.capacity]
@@ -52,7 +52,11 @@ class Chooser:
         final = Timeline(with_scratch(timeline.model, chosen), timeline.order)
         buffers = self._buffers(picks)
         return chosen, replace(
-            self.base, timeline=final, scratch_places=self.base.scratch_places + places, buffers=buffers, layout=layout
+            self.base,
+            timeline=final,
+            scratch_positions=self.base.scratch_positions + places,
+            buffers=buffers,
+            layout=layout,
         )
 
     def _search(self) -> tuple[list[Choice], Layout]:
@@ -102,7 +106,7 @@ class Chooser:
         """A layout with room for one more choice: in a hole of this one if possible."""
         if not choice.scratch_bytes:
             return layout
-        if self.arranger.allocator != "best":  # the offsets must be that allocator's own
+        if self.search.allocator != "best":  # the offsets must be that allocator's own
             return self._repacked([*picks, choice])
         *placed, new = buffers = self._buffers([*picks, choice])
         taken = [
@@ -113,8 +117,8 @@ class Chooser:
         start = 0
         for low, high in [*sorted(taken), (self.capacity, self.capacity)]:
             if start + new.size <= low:
-                return layout_of(buffers, [*layout.offsets, start], self.arranger.alignment)
-            start = max(start, round_up(high, self.arranger.alignment))
+                return layout_of(buffers, [*layout.offsets, start], self.search.alignment)
+            start = max(start, round_up(high, self.search.alignment))
         return self._repacked([*picks, choice])
 
     def _may_go_on(self) -> bool:
@@ -130,7 +134,7 @@ class Chooser:
         if not self._may_go_on():
             return None
         self._packings -= 1
-        return self.arranger.fitted(self._buffers(picks), self.capacity, self.clock)
+        return self.search.pack_within(self._buffers(picks), self.capacity, self.clock)
 
 
 def _frontiers(options: Sequence[Sequence[Choice]], allowance: float) -> list[list[tuple[float, int]]]:

@@ -1,12 +1,15 @@
 """ONNX Runtime's CPU provider, under `hmsched.run.session_options()`."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph, Node
 from hmsched.graph.traits import VIEWS
 from hmsched.memory import Sharing
-from hmsched.planner.target import Target
+from hmsched.planner.problem import Kernel
+from hmsched.plans import Options, Plan
+from hmsched.targets.generic import Generic
 
 _ACTIVATIONS = "Relu LeakyRelu Sigmoid Tanh HardSigmoid Elu Selu Softplus Softsign Clip Softmax LogSoftmax Cast"
 _EXPANDED = ("HardSwish", "Mish")  # it runs these as a gate and a product, with a tensor between them
@@ -37,13 +40,20 @@ class _RuntimeSharing(Sharing):
         return name is not None
 
 
-ONNX_RUNTIME = Target(
-    "onnxruntime",
-    sharing=_RuntimeSharing(VIEWS, frozenset(_OVERWRITTEN_INPUT)),
-    scratch_bytes=lambda graph, node: graph.tensors[node.outputs[0]].bytes if node.kind in _EXPANDED else 0,
-    notes=(
+class OnnxRuntime(Generic):
+    name = "onnxruntime"
+    inplace = _RuntimeSharing(VIEWS, frozenset(_OVERWRITTEN_INPUT))
+    fusions = ()
+    notes = (
         "ONNX Runtime follows the written order under hmsched.run.session_options(), and allocates each tensor itself: "
         "expect the peak under --io external, plus the inputs, the outputs, the computed constants, any results that "
         "nothing reads, and its kernels' temporaries.",
-    ),
-)
+    )
+
+    def kernel(self, graph: Graph, node: Node, options: Options) -> Kernel:
+        return Kernel(scratch_bytes=graph.tensors[node.outputs[0]].bytes if node.kind in _EXPANDED else 0)
+
+    def write(self, plan: Plan, path: Path) -> None:
+        from hmsched.targets.onnxruntime.writing import write_onnx
+
+        write_onnx(plan, path)

@@ -7,15 +7,14 @@ import onnx
 from hmsched.graph import Graph
 from hmsched.graph.onnx.files import write_model
 from hmsched.graph.onnx.types import dtype_code
+from hmsched.plans import Plan
 from hmsched.plans.onnx_model import onnx_source, ordered_model
-from hmsched.plans.plan import Plan
 
 
 def write_onnx(plan: Plan, path: Path) -> None:
     model = ordered_model(plan)
     assert plan.graph is not None
-    if plan.target == "onnxruntime":
-        state_shapes(model.graph, plan.graph)
+    state_shapes(model.graph, plan.graph)
     write_model(model, path, onnx_source(plan).path)
 
 

@@ -8,12 +8,11 @@ from hmsched.errors import Error, listing
 from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph
 from hmsched.graph.tflite.model import LARGEST_ARENA
-from hmsched.planner.options import Options
-from hmsched.plans.plan import Baseline, Plan
+from hmsched.plans import Baseline, Options, Plan
 from hmsched.targets.tflm.head import Head, interpreter_head
+from hmsched.targets.tflm.kernels import ALIGNMENT, REFERENCE
 from hmsched.targets.tflm.moves import with_inputs_on_top, with_room_on_top
 from hmsched.targets.tflm.planned_file import PlannedFile
-from hmsched.targets.tflm.target import ALIGNMENT, REFERENCE
 from hmsched.units import round_up
 
 _COMPRESSED = "COMPRESSION_METADATA"

@@ -9,7 +9,7 @@ from hmsched.arena.buffers import Buffer, compressed
 from hmsched.arena.occupancy import occupancy_for
 from hmsched.arena.simple import first_fit
 from hmsched.graph import Graph, Node, Tensor
-from hmsched.targets.tflm.target import ALIGNMENT, SHARING, scratch_requests
+from hmsched.targets.tflm.kernels import ALIGNMENT, SHARING, scratch_requests
 from hmsched.units import round_up
 
 _NEVER = (-1, -1)  # the interpreter makes room even for a tensor that nothing uses, at a time before all others

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from hmsched.arena.buffers import Buffer
 from hmsched.arena.solver import FirstFit
-from hmsched.plans.plan import Body, Plan, Step
+from hmsched.plans import Body, Plan, Step
 from hmsched.units import round_up
 
 _Part = TypeVar("_Part", Plan, Body)

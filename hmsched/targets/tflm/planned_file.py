@@ -9,9 +9,9 @@ from hmsched.graph import Graph, Node, Tensor
 from hmsched.graph.tflite.model import LARGEST_ARENA, ONLINE, PLAN_KEY, Model
 from hmsched.graph.tflite.operators import KNOWN
 from hmsched.graph.tflite.parsing import parse_model
-from hmsched.plans.plan import Body, Plan
+from hmsched.plans import Body, Plan
 from hmsched.targets.tflm.head import Head, interpreter_head
-from hmsched.targets.tflm.target import ALIGNMENT, TFLM_TARGETS
+from hmsched.targets.tflm.kernels import ALIGNMENT, KERNELS
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class PlannedFile:
 
     def misfits(self) -> Iterator[str]:
         """What a stored plan has wrong that keeps it from being put into the file at all."""
-        if self.plan.target not in (target.name for target in TFLM_TARGETS):
+        if self.plan.target not in KERNELS:
             yield f"its target {self.plan.target!r} does not run TFLite models"
         for number in (number for number, count in self.model.callers.items() if count == 1):
             subgraph = self.model.subgraphs[number]

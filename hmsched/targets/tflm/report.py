@@ -1,12 +1,12 @@
 """What the report adds about a TFLite model when the real interpreter is at hand."""
 
 from hmsched.errors import Error
-from hmsched.planner import Plan
+from hmsched.plans import Plan
 from hmsched.targets.tflm.interpreter import INSTALL, Job, ample_arena, is_installed, run_jobs
+from hmsched.targets.tflm.kernels import REFERENCE
 from hmsched.targets.tflm.planned_file import PlannedFile
-from hmsched.targets.tflm.target import REFERENCE
 from hmsched.targets.tflm.writing import planned_bytes
-from hmsched.viz.terminal import printable
+from hmsched.terminal import printable
 
 _PADDING = 64  # the most that alignment adds to head and tail
 

@@ -11,11 +11,11 @@ from hmsched.errors import Error, suggestion
 from hmsched.graph import Tensor
 from hmsched.graph.tflite.model import OUTER_WEIGHTS
 from hmsched.graph.tflite.operators import PARTIAL_WRITERS
-from hmsched.planner import Plan
-from hmsched.run.verdict import Verification
+from hmsched.plans import Plan
+from hmsched.plans.verdict import Verification
 from hmsched.targets.tflm.interpreter import Job, Run, ample_arena, run_jobs
+from hmsched.targets.tflm.kernels import ALIGNMENT, REFERENCE
 from hmsched.targets.tflm.planned_file import PlannedFile
-from hmsched.targets.tflm.target import ALIGNMENT, REFERENCE
 from hmsched.targets.tflm.writing import planned_bytes
 from hmsched.units import format_shape, round_up
 

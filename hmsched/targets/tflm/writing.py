@@ -15,9 +15,9 @@ from hmsched.errors import Error
 from hmsched.files import write_file
 from hmsched.graph.tflite.model import PLAN_KEY
 from hmsched.graph.tflite.parsing import Damaged, items
-from hmsched.planner import Plan
+from hmsched.plans import Plan
+from hmsched.targets.tflm.kernels import ALIGNMENT
 from hmsched.targets.tflm.planned_file import PlannedFile
-from hmsched.targets.tflm.target import ALIGNMENT
 
 # Fields by their number in the schema. All the model's fields but its version are references.
 _MODEL_FIELDS, _BUFFERS, _METADATA = 10, 4, 6

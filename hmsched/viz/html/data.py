@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from hmsched.planner import Plan, Step
-from hmsched.viz.blocks import Block, blocks_of, skyline
+from hmsched.plans import Plan, Step
+from hmsched.plans.buffers import PlacedBuffer, skyline
 from hmsched.viz.curves import curves_of, headroom
 from hmsched.viz.modules import Module, module_tree
 from hmsched.viz.peaks import next_peaks, runs_above
@@ -13,12 +13,12 @@ from hmsched.viz.style import as_typed, counted, kernel_of, shape_of
 
 def report_data(plan: Plan) -> dict[str, Any]:
     """Plain data. The long lists hold rows, not objects, which halves the file; `model.js` names their columns."""
-    blocks, tensors = blocks_of(plan), plan.tensors
+    blocks, tensors = plan.buffers, plan.tensors
     number_of = {tensor.name: number for number, tensor in enumerate(tensors)}
     last_reader = {name: number for number, step in enumerate(plan.steps) for name in step.inputs}
     outputs, live = set(plan.outputs), dict(enumerate(step.live_bytes for step in plan.steps))
 
-    def block_row(block: Block) -> list[Any]:
+    def block_row(block: PlacedBuffer) -> list[Any]:
         return [block.offset, block.bytes, block.first, block.last, [number_of[t.name] for t in block.tensors]]
 
     return {
@@ -44,7 +44,7 @@ def report_data(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _peaks(plan: Plan, block_row: Callable[[Block], list[Any]]) -> list[dict[str, Any]]:
+def _peaks(plan: Plan, block_row: Callable[[PlacedBuffer], list[Any]]) -> list[dict[str, Any]]:
     return [
         {
             "bytes": p.bytes,

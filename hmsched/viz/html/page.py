@@ -6,7 +6,7 @@ from html import escape
 from importlib.resources import files
 from string import Template
 
-from hmsched.planner import Plan
+from hmsched.plans import Plan
 from hmsched.units import format_size
 from hmsched.version import VERSION
 from hmsched.viz.html.data import report_data

@@ -7,15 +7,17 @@ from hmsched.clock import Clock
 from hmsched.errors import Error
 from hmsched.graph import Graph
 from hmsched.memory import Lifetime, MemoryModel, Timeline, tensor_lifetimes
-from hmsched.planner.assembly import Assembler, slack_of
-from hmsched.planner.options import Options
+from hmsched.planner.problem import memory_model, slack_of
+from hmsched.plans import Options
+from hmsched.plans.options import Io, Reuse
 from hmsched.sched import Schedule
 from hmsched.sched.bounds import quick_bound
 from hmsched.sched.hierarchy import Cells
+from hmsched.targets import target_for
 
 
 def hierarchical_schedule(
-    graph: Graph, *, reuse: str = "inplace", io: str = "shared", time_limit: float = 10.0
+    graph: Graph, *, reuse: Reuse = "inplace", io: Io = "shared", time_limit: float = 10.0
 ) -> Schedule:
     """The order of least peak that is found in the time; never worse than the file's or reverse post-order."""
     options = Options(reuse=reuse, io=io, time_limit=time_limit)
@@ -27,7 +29,7 @@ def hierarchical_schedule(
     return _schedule(timeline, cells, bound - slack, clock)
 
 
-def reverse_post_order(graph: Graph, *, reuse: str = "inplace", io: str = "shared") -> Schedule:
+def reverse_post_order(graph: Graph, *, reuse: Reuse = "inplace", io: Io = "shared") -> Schedule:
     """Depth first from the outputs, each node after its producers. The options affect only its figures."""
     clock = Clock(Options.time_limit)
     model, slack = _model(graph, Options(reuse=reuse, io=io), clock)
@@ -35,13 +37,13 @@ def reverse_post_order(graph: Graph, *, reuse: str = "inplace", io: str = "share
     return _schedule(timeline, Cells(model), quick_bound(timeline, clock) - slack, clock)
 
 
-def estimate_peak(graph: Graph, order: Sequence[int], *, reuse: str = "inplace", io: str = "shared") -> int:
+def estimate_peak(graph: Graph, order: Sequence[int], *, reuse: Reuse = "inplace", io: Io = "shared") -> int:
     """The most bytes that are live at one step of an order."""
     return _timeline(graph, order, Options(reuse=reuse, io=io)).peak
 
 
 def compute_lifetimes(
-    graph: Graph, order: Sequence[int], *, reuse: str = "inplace", io: str = "shared"
+    graph: Graph, order: Sequence[int], *, reuse: Reuse = "inplace", io: Io = "shared"
 ) -> dict[str, Lifetime]:
     """Each tensor's first and last step in an order, both included."""
     return tensor_lifetimes(_timeline(graph, order, Options(reuse=reuse, io=io)))
@@ -51,7 +53,7 @@ def _model(graph: Graph, options: Options, clock: Clock) -> tuple[MemoryModel, i
     """The memory model, and how far its bodies' scratch may be above the least possible."""
     if not isinstance(graph, Graph):
         raise Error(f"this stage takes a Graph, not {type(graph).__name__}; make one with hmsched.load")
-    model, _, bodies = Assembler.of(options, options.target_for(graph)).prepare(graph, clock, options.io, graph.state)
+    model, _, bodies = memory_model(target_for(graph, options).problem(graph, options), clock)
     return model, slack_of(bodies)
 
 

@@ -10,7 +10,8 @@ from hmsched.graph import Graph, ModelSource, load
 from hmsched.graph.fuse import Group, fused
 from hmsched.graph.loading import read_source
 from hmsched.memory import IO_MODES, REUSE
-from hmsched.plans.plan import PlacedTensor, Plan, Step
+from hmsched.planner.pipeline import with_ram
+from hmsched.plans import PlacedTensor, Plan, Step
 from hmsched.targets import TARGETS
 
 _AGAIN = "plan the model again"
@@ -46,7 +47,9 @@ def load_plan(plan: Plan | str | os.PathLike[str], model: ModelSource | None = N
         shapes = {tensor.name: tensor.shape for tensor in plan.tensors if tensor.first < 0}
         model = load(model, dims=plan.dims, input_shapes=shapes, max_shapes=plan.max_shapes)
     graph, steps = _joined(model, plan.steps, plan.tensors)
-    return replace(plan, graph=graph, steps=steps)
+    target = TARGETS[plan.target]
+    plan = replace(plan, graph=graph, steps=steps, host_kernel=target.host_kernel)
+    return replace(with_ram(plan, target), notes=plan.notes) if plan.is_migrated else plan
 
 
 def _joined(graph: Graph, steps: Sequence[Step], tensors: Sequence[PlacedTensor]) -> tuple[Graph, tuple[Step, ...]]:

@@ -1,33 +1,18 @@
 """Write a plan in the form that a file's suffix names."""
 
 import os
-from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
+from hmsched import viz
 from hmsched.errors import Error
 from hmsched.export.c_header import DEFAULT_PREFIX, to_c_header
+from hmsched.export.table import to_csv
 from hmsched.files import check_destination, write_file
-from hmsched.planner import Plan
+from hmsched.plans import Plan
+from hmsched.targets import target_of
 
-
-def _lazy(module: str, function: str) -> Callable[..., Any]:
-    """A writer is imported only when it is used, since some are slow to load."""
-    return lambda *arguments: getattr(import_module(f"hmsched.{module}"), function)(*arguments)
-
-
-_TEXTS: dict[str, Callable[[Plan], str]] = {
-    ".json": Plan.to_json,
-    ".csv": _lazy("export.table", "to_csv"),
-    ".dot": _lazy("viz.dot", "graph_dot"),
-    ".html": _lazy("viz.html", "html_report"),
-}
-_MODELS: dict[str, Callable[[Plan, Path], None]] = {
-    ".onnx": _lazy("targets.onnxruntime.writing", "write_onnx"),
-    ".tflite": _lazy("targets.tflm.writing", "write_tflite"),
-}
-SUFFIXES = (*_MODELS, *_TEXTS, ".h")
+_MODELS = (".onnx", ".tflite")
+SUFFIXES = (*_MODELS, ".json", ".csv", ".dot", ".html", ".h")
 
 
 def check_output(path: Path, *inputs: Path | None) -> None:
@@ -46,6 +31,30 @@ def save(plan: Plan, path: str | os.PathLike[str], *, c_prefix: str = DEFAULT_PR
     check_output(path, plan.graph.source.path if plan.graph and plan.graph.source else None)
     suffix = path.suffix.lower()
     if suffix in _MODELS:
-        _MODELS[suffix](plan, path)
+        _check_format(plan, suffix)
+        target_of(plan).write(plan, path)
     else:
-        write_file(path, to_c_header(plan, c_prefix) if suffix == ".h" else _TEXTS[suffix](plan))
+        write_file(path, _text(plan, suffix, c_prefix))
+
+
+def _check_format(plan: Plan, suffix: str) -> None:
+    source = plan.graph and plan.graph.source
+    if not source:
+        raise Error("a stored plan holds no model; plan the model again to write or run it")
+    if suffix != f".{source.format}":
+        wanted = "an ONNX" if suffix == ".onnx" else "a TFLite"
+        raise Error(f"{source.name} is not {wanted} model, and hmsched does not convert; write it as .{source.format}")
+
+
+def _text(plan: Plan, suffix: str, c_prefix: str) -> str:
+    match suffix:
+        case ".json":
+            return plan.to_json()
+        case ".csv":
+            return to_csv(plan)
+        case ".h":
+            return to_c_header(plan, c_prefix)
+        case ".dot":
+            return viz.graph_dot(plan)
+        case _:
+            return viz.html_report(plan)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hmsched.planner import Plan
+from hmsched.plans.plan import Plan
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from hmsched.arena import best, greedy
 from hmsched.arena.buffers import Buffer, Layout, most_live
 from hmsched.clock import Clock
 from hmsched.memory import MemoryModel, SharedBytes, Timeline, shared_bytes
-from hmsched.plans.plan import Baseline
+from hmsched.plans import Baseline
 from hmsched.sched import file_order, hierarchical, reverse_post_order
 from hmsched.sched.bounds import quick_bound
 from hmsched.sched.hierarchy import Cells
@@ -18,24 +18,24 @@ from hmsched.units import round_up
 
 _NEAR = 0.005  # of the peak
 _OTHER_ORDERS = 24
-_SHUFFLED_STEPS = 3000  # other orders are tried only for graphs that can be packed whole
+_SHUFFLED_STEPS = 3000  # other orders are tried only for graphs that can be placement whole
 
 
 @dataclass(frozen=True)
-class Packed:
-    """An order with its buffers placed. Those of `shared` come first, then each of `scratch_places`."""
+class Placement:
+    """An order with its buffers placed. Those of `shared` come first, then each of `scratch_positions`."""
 
     timeline: Timeline
     shared: list[SharedBytes]
-    scratch_places: list[int]
+    scratch_positions: list[int]
     buffers: list[Buffer]
     tflite: Layout
     layout: Layout
 
 
 @dataclass(frozen=True)
-class Arrangement:
-    packed: Packed
+class Found:
+    placement: Placement
     cell_of: Sequence[int]
     peak_bound: int
     arena_bound: int
@@ -43,15 +43,15 @@ class Arrangement:
 
 
 @dataclass(frozen=True)
-class Arranger:
-    """The choices that decide an arrangement, apart from the memory model."""
+class Search:
+    """The choices that decide what is found, apart from the memory model."""
 
     scheduler: str
     allocator: str
     alignment: int
     peak_tolerance: float  # how far the raw peak may rise for the sake of an order that rounds better
 
-    def arrange(self, model: MemoryModel, clock: Clock) -> Arrangement:
+    def run(self, model: MemoryModel, clock: Clock) -> Found:
         cells, rounded = Cells(model), model.rounded(self.alignment)
         stored = self.pack(Timeline(model, file_order(model)))
         order = reverse_post_order(model)
@@ -60,54 +60,56 @@ class Arranger:
             "rpo": stored if order == stored.timeline.order else self.pack(Timeline(model, order)),
         }
         if self.scheduler in plain:
-            packed = plain[self.scheduler]
-            peak_bound = arena_bound = quick_bound(packed.timeline, clock.share(0.3))
+            placement = plain[self.scheduler]
+            peak_bound = arena_bound = quick_bound(placement.timeline, clock.share(0.3))
             if rounded is not model:
-                arena_bound = quick_bound(Timeline(rounded, packed.timeline.order), clock.share(0.3))
-            candidates = [packed]
+                arena_bound = quick_bound(Timeline(rounded, placement.timeline.order), clock.share(0.3))
+            candidates = [placement]
         else:
             candidates, peak_bound, arena_bound = self._search(rounded, cells, list(plain.values()), clock)
         arena_bound = max(arena_bound, round_up(peak_bound, self.alignment))
         baselines = {
-            name: Baseline(packed.timeline.peak, packed.tflite.size, tuple(packed.timeline.during))
-            for name, packed in plain.items()
+            name: Baseline(placement.timeline.peak, placement.tflite.size, tuple(placement.timeline.during))
+            for name, placement in plain.items()
         }
-        return Arrangement(
-            self._place(candidates, arena_bound, clock), cells.cell_of, peak_bound, arena_bound, baselines
-        )
+        return Found(self._place(candidates, arena_bound, clock), cells.cell_of, peak_bound, arena_bound, baselines)
 
     def _search(
-        self, rounded: MemoryModel, cells: Cells, plain: list[Packed], clock: Clock
-    ) -> tuple[list[Packed], int, int]:
+        self, rounded: MemoryModel, cells: Cells, plain: list[Placement], clock: Clock
+    ) -> tuple[list[Placement], int, int]:
         """The orders worth packing, best first, and the bounds on the peak and on the arena."""
         model = plain[0].timeline.model
-        starts = [packed.timeline for packed in plain]
+        starts = [placement.timeline for placement in plain]
         timeline, peak_bound = hierarchical(model, cells, starts, clock.share(0.8 if rounded is model else 0.5))
         timelines, arena_bound = [timeline], round_up(peak_bound, self.alignment)
         if rounded is not model and (start := Timeline(rounded, timeline.order)).peak > arena_bound:
             others = [Timeline(rounded, other.order) for other in starts if other is not timeline]
-            found, arena_bound = hierarchical(rounded, Cells(rounded), [start, *others], clock.share(0.7), arena_bound)
-            if found.peak < start.peak:
-                tighter = Timeline(model, found.order)
-                beaten = min(packed.tflite.size for packed in plain) < start.peak
+            rounder, arena_bound = hierarchical(
+                rounded, Cells(rounded), [start, *others], clock.share(0.7), arena_bound
+            )
+            if rounder.peak < start.peak:
+                tighter = Timeline(model, rounder.order)
+                beaten = min(placement.tflite.size for placement in plain) < start.peak
                 if beaten or tighter.peak - timeline.peak <= max(1, timeline.peak) * self.peak_tolerance:
                     timelines.insert(0, tighter)
-        known = {id(packed.timeline): packed for packed in plain}
+        known = {id(placement.timeline): placement for placement in plain}
         candidates = [known.pop(id(own)) if id(own) in known else self.pack(own) for own in timelines]
         return [*candidates, *known.values()], peak_bound, arena_bound
 
-    def pack(self, timeline: Timeline, pick: Callable[[Sequence[int]], int] = itemgetter(0)) -> Packed:
+    def pack(self, timeline: Timeline, pick: Callable[[Sequence[int]], int] = itemgetter(0)) -> Placement:
         model, shared = timeline.model, shared_bytes(timeline, pick)
-        places = [place for place, step in enumerate(timeline.order) if model.uses[step].scratch_bytes]
+        positions = [position for position, step in enumerate(timeline.order) if model.uses[step].scratch_bytes]
         buffers = [Buffer(model.storages[own.storages[0]].bytes, own.first, own.last, own.idle) for own in shared]
-        buffers += [Buffer(model.uses[timeline.order[place]].scratch_bytes, place, place) for place in places]
+        buffers += [
+            Buffer(model.uses[timeline.order[position]].scratch_bytes, position, position) for position in positions
+        ]
         layout = greedy.tflite(buffers, self.alignment)
-        return Packed(timeline, shared, places, buffers, layout, layout)
+        return Placement(timeline, shared, positions, buffers, layout, layout)
 
-    def _place(self, candidates: list[Packed], bound: int, clock: Clock) -> Packed:
+    def _place(self, candidates: list[Placement], bound: int, clock: Clock) -> Placement:
         first = candidates[0]
         if allocator := greedy.ALLOCATORS[self.allocator]:
-            return replace(first, layout=allocator(first.buffers, self.alignment))
+            return replace(first, layout=allocator(first.buffers, self.alignment, clock))
         reachable = most_live(first.buffers, self.alignment)
         first = replace(first, layout=best.quick(first.buffers, self.alignment, reachable, first.tflite))
         winner = self.tighten(first, clock)
@@ -117,23 +119,23 @@ class Arranger:
         while winner.layout.size > max(bound, reachable) and (other := next(others, None)):
             if (least := most_live(other.buffers, self.alignment)) < winner.layout.size:
                 other = replace(other, layout=best.quick(other.buffers, self.alignment, least, other.tflite))
-                winner = min(winner, self.tighten(other, clock), key=lambda packed: packed.layout.size)
+                winner = min(winner, self.tighten(other, clock), key=lambda placement: placement.layout.size)
         return winner if settled else self.tighten(winner, clock, best.MORE_EFFORT)
 
-    def tighten(self, packed: Packed, clock: Clock, effort: range = best.QUICK_EFFORT) -> Packed:
-        goals = [most_live(packed.buffers, self.alignment)]
+    def tighten(self, placement: Placement, clock: Clock, effort: range = best.QUICK_EFFORT) -> Placement:
+        goals = [most_live(placement.buffers, self.alignment)]
         return replace(
-            packed, layout=best.tightened(packed.buffers, self.alignment, packed.layout, goals, effort, clock)
+            placement, layout=best.tightened(placement.buffers, self.alignment, placement.layout, goals, effort, clock)
         )
 
-    def fitted(self, buffers: Sequence[Buffer], capacity: int, clock: Clock) -> Layout | None:
+    def pack_within(self, buffers: Sequence[Buffer], capacity: int, clock: Clock) -> Layout | None:
         """The allocator's layout, if it is within `capacity`."""
         if allocator := greedy.ALLOCATORS[self.allocator]:
-            layout = allocator(buffers, self.alignment)
+            layout = allocator(buffers, self.alignment, clock)
             return layout if layout.size <= capacity else None
         return best.fitted(buffers, self.alignment, capacity, clock)
 
-    def _alternatives(self, candidates: list[Packed], clock: Clock) -> Iterator[Packed]:
+    def _alternatives(self, candidates: list[Placement], clock: Clock) -> Iterator[Placement]:
         """Other orders, and other choices of the input to overwrite, for when the first does not pack to its peak."""
         yield from candidates[1:]
         timeline = candidates[0].timeline

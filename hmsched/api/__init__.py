@@ -1,0 +1,1 @@
+"""The public calls. They find the target by its name, and leave the work to the parts below."""

@@ -1,0 +1,85 @@
+"""A graph with a target's rules is a `Problem`. `solve` orders and places it, bodies included."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+from typing import NamedTuple
+
+from hmsched.clock import Clock
+from hmsched.graph import Graph, Node
+from hmsched.memory import MemoryModel, Sharing, build_model
+from hmsched.memory.storage import BODY
+from hmsched.planner.search import Found, Search
+
+
+class Kernel(NamedTuple):
+    """How one node runs. It has a name only where the target has several ways."""
+
+    name: str | None = None
+    scratch_bytes: int = 0
+    tile: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Problem:
+    graph: Graph
+    sharing: Sharing
+    kernel_of: Callable[[Graph, Node], Kernel]
+    io: str
+    state: Mapping[str, str]
+    search: Search
+
+    def of_body(self, body: Graph) -> "Problem":
+        """Only a body's arena counts, and not its peak."""
+        return replace(self, graph=body, io=BODY, state={}, search=replace(self.search, peak_tolerance=inf))
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A graph, ordered and placed in an arena of its own that starts at offset 0."""
+
+    problem: Problem
+    found: Found
+    kernels: Sequence[Kernel]  # by node, as are the bodies
+    bodies: Mapping[int, list["Solution"]]
+
+    @property
+    def graph(self) -> Graph:
+        return self.problem.graph
+
+    @property
+    def arena_bytes(self) -> int:
+        return self.found.placement.layout.size
+
+    @property
+    def peak_bound(self) -> int:
+        return max(0, self.found.peak_bound - slack_of(self.bodies))
+
+    @property
+    def arena_bound(self) -> int:
+        return max(0, self.found.arena_bound - slack_of(self.bodies))
+
+
+def solve(problem: Problem, clock: Clock) -> Solution:
+    model, kernels, bodies = memory_model(problem, clock)
+    return Solution(problem, problem.search.run(model, clock), kernels, bodies)
+
+
+def memory_model(problem: Problem, clock: Clock) -> tuple[MemoryModel, list[Kernel], dict[int, list[Solution]]]:
+    """The model in which a node's scratch is its kernel's, or the arena of the largest of its bodies."""
+    graph = problem.graph
+    bodies = {
+        index: [solve(problem.of_body(body), clock.share(0.5)) for body in node.bodies]
+        for index, node in enumerate(graph.nodes)
+        if node.bodies
+    }
+    kernels = [problem.kernel_of(graph, node) for node in graph.nodes]
+    scratch = [kernel.scratch_bytes for kernel in kernels]
+    for index, solutions in bodies.items():
+        scratch[index] = max(scratch[index], *(body.arena_bytes for body in solutions))
+    return build_model(graph, problem.sharing, problem.io, problem.state, scratch), kernels, bodies
+
+
+def slack_of(bodies: Mapping[int, list[Solution]]) -> int:
+    """How much smaller a step's scratch might be, had its bodies been planned perfectly."""
+    return max((body.arena_bytes - body.arena_bound for solutions in bodies.values() for body in solutions), default=0)

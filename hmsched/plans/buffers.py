@@ -1,0 +1,69 @@
+"""The arena as rectangles of steps by bytes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hmsched.plans.parts import PlacedTensor, Step
+
+
+@dataclass(frozen=True, slots=True)
+class PlacedBuffer:
+    """Bytes held from step `first` to `last`, with their tensors, oldest first. A scratch buffer has none."""
+
+    offset: int
+    bytes: int
+    first: int
+    last: int
+    tensors: tuple[PlacedTensor, ...] = ()
+
+    def is_live(self, step: int) -> bool:
+        return self.first <= step <= self.last
+
+    def tensor_at(self, step: int) -> PlacedTensor:
+        """The newest of its tensors that are live at a step, or else the first."""
+        live = (tensor for tensor in reversed(self.tensors) if tensor.first <= step <= tensor.last)
+        return next(live, self.tensors[0])
+
+
+def placed_buffers(steps: Sequence[Step], tensors: Sequence[PlacedTensor]) -> tuple[PlacedBuffer, ...]:
+    """Everything that takes bytes in the arena. A state's buffer counts twice if it idles in between."""
+    stays: dict[int, list[list[PlacedTensor]]] = {}
+    held_until: dict[int, int] = {}
+    for tensor in sorted(tensors, key=lambda tensor: tensor.first):
+        if tensor.offset is not None and tensor.bytes:
+            if tensor.buffer not in held_until or tensor.first > held_until[tensor.buffer]:
+                stays.setdefault(tensor.buffer, []).append([])
+            stays[tensor.buffer][-1].append(tensor)
+            held_until[tensor.buffer] = max(tensor.last, held_until.get(tensor.buffer, -1))
+    buffers = [_around(stay) for of_one_buffer in stays.values() for stay in of_one_buffer]
+    for number, step in enumerate(steps):
+        if step.scratch and step.scratch.bytes:
+            buffers.append(PlacedBuffer(step.scratch.offset, step.scratch.bytes, number, number))
+    return tuple(buffers)
+
+
+def _around(tensors: list[PlacedTensor]) -> PlacedBuffer:
+    start = min(tensor.offset or 0 for tensor in tensors)
+    stop = max((tensor.offset or 0) + tensor.bytes for tensor in tensors)
+    return PlacedBuffer(start, stop - start, tensors[0].first, max(tensor.last for tensor in tensors), tuple(tensors))
+
+
+def live_buffers(buffers: Sequence[PlacedBuffer], step: int) -> list[PlacedBuffer]:
+    """Those that are held at a step, largest first."""
+    live = (buffer for buffer in buffers if buffer.is_live(step))
+    return sorted(live, key=lambda buffer: (-buffer.bytes, buffer.first))
+
+
+def input_bytes(buffers: Sequence[PlacedBuffer]) -> int:
+    """What is live before the first step, in any order."""
+    return sum(buffer.bytes for buffer in buffers if buffer.first < 0)
+
+
+def skyline(buffers: Sequence[PlacedBuffer], steps: int) -> list[int]:
+    """The end of the highest buffer at each step from -1 to `steps`; what is free below it is waste."""
+    import numpy as np
+
+    tops = np.zeros(steps + 2)
+    for buffer in sorted(buffers, key=lambda buffer: buffer.offset + buffer.bytes):
+        tops[buffer.first + 1 : buffer.last + 2] = buffer.offset + buffer.bytes
+    return [int(top) for top in tops]

@@ -1,0 +1,67 @@
+"""What a plan is made of."""
+
+from dataclasses import dataclass, field
+
+from hmsched.graph import Node
+from hmsched.plans.encoding import NOT_STORED, OPTIONAL
+
+
+@dataclass(frozen=True, slots=True)
+class PlacedTensor:
+    """A tensor's size, lifetime and place. Tensors that share bytes have the same `buffer`."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    bytes: int
+    offset: int | None  # None: the caller owns it
+    buffer: int
+    first: int
+    last: int
+    bounded: bool = field(default=False, metadata=OPTIONAL)
+
+
+@dataclass(frozen=True, slots=True)
+class Scratch:
+    """Bytes that a step needs while it runs, besides its tensors."""
+
+    offset: int
+    bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    """A branch or loop body, planned inside its step's scratch; offsets are in the same arena."""
+
+    name: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    steps: tuple["Step", ...]
+    tensors: tuple[PlacedTensor, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One kernel call."""
+
+    name: str
+    op: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    live_bytes: int
+    scratch: Scratch | None = field(default=None, metadata=OPTIONAL)
+    kernel: str | None = field(default=None, metadata=OPTIONAL)
+    tile: tuple[int, ...] = field(default=(), metadata=OPTIONAL)  # spatial pack's VH, VW and VC
+    fused: tuple[str, ...] = field(default=(), metadata=OPTIONAL)  # computed inside it, never in the arena
+    bodies: tuple[Body, ...] = field(default=(), metadata=OPTIONAL)
+    node: Node | None = field(default=None, compare=False, repr=False, metadata=NOT_STORED)
+
+
+@dataclass(frozen=True, slots=True)
+class Baseline:
+    """What another order needs under TFLite's allocator."""
+
+    peak_bytes: int
+    arena_bytes: int
+    live_bytes: tuple[int, ...] = field(default=(), compare=False, repr=False, metadata=NOT_STORED)  # by step
+    ram_bytes: int | None = field(default=None, metadata=OPTIONAL)  # where a runtime's own planner made it
