@@ -10,7 +10,7 @@ from hmsched.graph import ops
 from hmsched.graph.ops import Function, Operand, Scaling, Spec
 from hmsched.graph.site import Data, NoSpec, Site, SpecMaker, by_operator
 from hmsched.graph.traits import VIEWS, Trait, having
-from hmsched.graph.window import transposed_windows, windows
+from hmsched.graph.window import pool_dispute, transposed_windows, windows
 
 _DEFAULTS: dict[str, dict[str, float | str]] = {
     "celu": {"alpha": 1.0},
@@ -141,6 +141,8 @@ def _pool(site: Site) -> Spec:
     op = site.node.op
     if len(site.node.outputs) > 1:
         raise NoSpec("it also gives the places of its maxima")
+    if cause := pool_dispute(site.attributes, tuple(_spatial_sizes(site))):
+        raise NoSpec(f"runtimes disagree on its padding, since {cause}")
     return ops.Pool(
         **_pooled_data(site),
         **_image(site),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmsched.errors import Error
-from hmsched.graph.ranges import Dim, Shape, ceil_div, either, high, low, maximum, minimum
+from hmsched.graph.ranges import Dim, Shape, between, ceil_div, either, high, is_fixed, low, maximum, minimum
 
 Places = NDArray[np.int64]
 
@@ -156,6 +156,8 @@ def output_sizes(attributes: Mapping[str, Any], sizes: Shape, kernel: Sequence[i
         count = window.output_size(size, pool and bool(attributes.get("ceil_mode")))
         if mode.startswith("SAME"):
             count = ceil_div(size, window.stride)
+            if pool and window.reach > window.kernel:  # see `pool_dispute`
+                count = either(count, count - ceil_div(window.reach - window.kernel, window.stride))
         elif pool and high(count) <= 0 < low(size + (window.before + window.after - window.reach + window.stride)):
             count = 1  # runtimes that divide towards zero still make one window
         elif pool and low(count) <= 0 < high(count) and window.stride > 1:
@@ -164,6 +166,55 @@ def output_sizes(attributes: Mapping[str, Any], sizes: Shape, kernel: Sequence[i
             raise Error(f"its window of {window.reach} is larger than its padded input of {size}")
         result.append(maximum(0, count))
     return tuple(result)
+
+
+def transposed_sizes(attributes: Mapping[str, Any], sizes: Shape, kernel: Sequence[int]) -> Shape:
+    """The spatial dims of a transposed convolution's output."""
+    if wanted := attributes.get("output_shape", ())[-len(sizes) :]:
+        return tuple(wanted)
+    stated, mode = _stated(attributes, len(sizes), kernel)
+    extras = _per_axis(attributes, "output_padding", len(sizes), 0)
+    result = []
+    for window, size, extra in zip(stated, sizes, extras, strict=True):
+        if mode.startswith("SAME"):  # see `transposed_dispute`
+            spare = window.reach + extra - window.stride
+            result.append(size * window.stride + between(min(0, spare), max(0, min(extra, spare))))
+        else:
+            result.append(window.transposed_size(size) + extra)
+    return tuple(result)
+
+
+def pool_dispute(attributes: Mapping[str, Any], sizes: Shape) -> str:
+    """Why runtimes pad this pool differently, or "" if they agree.
+
+    ONNX Runtime works out SAME padding without the dilation, and lets it be negative.
+    """
+    stated, mode = _stated(attributes, len(sizes), attributes.get("kernel_shape", ()))
+    if not mode.startswith("SAME"):
+        return ""
+    if any(window.reach > window.kernel for window in stated):
+        return f"it has both dilations and the auto_pad {mode}"
+    for window, size in zip(stated, sizes, strict=True):
+        unread = size - (ceil_div(size, window.stride) - 1) * window.stride - window.kernel
+        if high(unread) > (1 if mode == "SAME_UPPER" else 2):
+            return f"its stride exceeds its window under the auto_pad {mode}"
+    return ""
+
+
+def transposed_dispute(attributes: Mapping[str, Any], kernel: Sequence[int]) -> str:
+    """Why runtimes give this transposed convolution different sizes, or "" if they agree.
+
+    Under SAME the standard makes the size times the stride. ONNX Runtime only crops towards that, and ONNX's shape
+    inference adds the output padding to it.
+    """
+    stated, mode = _stated(attributes, len(kernel), kernel)
+    if not mode.startswith("SAME") or attributes.get("output_shape"):
+        return ""
+    if is_fixed(transposed_sizes(attributes, (1,) * len(kernel), kernel)):
+        return ""
+    if any(window.stride > window.reach for window in stated):
+        return f"its stride exceeds its window under the auto_pad {mode}"
+    return f"it has both an output_padding and the auto_pad {mode}"
 
 
 def _stated(attributes: Mapping[str, Any], rank: int, kernel: Sequence[int]) -> tuple[list[Window], str]:

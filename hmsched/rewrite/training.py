@@ -151,12 +151,14 @@ class _Step:
                 value.type.CopyFrom(self.forward.value_info(value.name, value.name).type)
         for value in self.inputs:
             if not all(dim.WhichOneof("value") for dim in value.type.tensor_type.shape.dim):
-                cure = (
-                    f"give {self.forward.batch_flag}" if self.forward.batch else "export it with outputs of fixed size"
-                )
-                raise Error(f"the size of the step's input {value.name!r} cannot be stated; {cure}")
+                raise Error(f"the size of the step's input {value.name!r} cannot be stated; {self._how_to_fix_sizes()}")
         self.graph.input.extend(self.inputs)
         self.graph.output.extend(declared for declared, _ in self.results)
+
+    def _how_to_fix_sizes(self) -> str:
+        if dispute := self.forward.dispute():
+            return dispute
+        return f"give {self.forward.batch_flag}" if self.forward.batch else "export it with outputs of fixed size"
 
     def _make_state(self, new_names: Mapping[str, str]) -> None:
         fields: tuple[Any, ...] = (self.graph.initializer, self.graph.input, self.graph.value_info)

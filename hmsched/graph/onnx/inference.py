@@ -12,6 +12,7 @@ from hmsched.errors import Error
 from hmsched.graph.onnx import classical, contrib, layout, rules, scaling, selections, sequences
 from hmsched.graph.onnx.parsing import domain_of
 from hmsched.graph.onnx.schemas import Form, schema_of
+from hmsched.graph.onnx.stored import plain_attributes
 from hmsched.graph.onnx.types import Operator, Type, Uncertain, dtype_code, dtype_name
 from hmsched.graph.ranges import Dim, between, high, is_fixed
 
@@ -104,10 +105,7 @@ class Inference:
             if not able:
                 raise Undescribed(f"ONNX does not define the shapes that {op.kind} makes")
             schema = able[0]
-            kept = [attribute for attribute in node.attribute if attribute.name in schema.attributes]
-            node = onnx.NodeProto(
-                op_type=node.op_type, domain=node.domain, input=node.input, output=node.output, attribute=kept
-            )
+            node = _as_later_version(node, schema)
         try:
             found = shape_inference.infer_node_outputs(schema, node, types, settings, opset_imports=self._imports)
         except _ONNX_ERRORS as error:
@@ -122,6 +120,17 @@ def _schema(op: Operator) -> onnx.defs.OpSchema:
     if schema_of(node.op_type, domain_of(node), onnx.defs.onnx_opset_version()):
         raise Undescribed(f"{op.kind} is newer than the model's opset {op.version}")
     raise Undescribed(f"{op.kind} is not an operator that hmsched knows")
+
+
+def _as_later_version(node: onnx.NodeProto, schema: onnx.defs.OpSchema) -> onnx.NodeProto:
+    """The node with only those attributes that a later version of its operator has too."""
+    formal = schema.attributes
+    kept = [item for item in node.attribute if item.name in formal and item.type == formal[item.name].type.value]
+    if node.op_type == "Cast":  # the first version names its type in words
+        kept = [helper.make_attribute("to", onnx.TensorProto.DataType.Value(plain_attributes(node)["to"].upper()))]
+    return onnx.NodeProto(
+        op_type=node.op_type, domain=node.domain, input=node.input, output=node.output, attribute=kept
+    )
 
 
 def _capped(named: Type, corner: Type) -> Type:

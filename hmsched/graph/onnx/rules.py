@@ -60,6 +60,7 @@ def convolved(op: Operator, data: Shape, weights: Shape) -> Shape:
 
 
 def pooled(op: Operator, data: Shape) -> Shape:
+    op.dispute = window.pool_dispute(op.attributes, data[2:])
     return (*data[:2], *window.output_sizes(op.attributes, data[2:], op.attributes.get("kernel_shape", ()), pool=True))
 
 
@@ -105,9 +106,8 @@ def _conv_transpose(op: Operator) -> list[Type]:
     if len(data) != len(weights) or len(data) < 3:
         raise Error(f"its input {format_shape(data)} and weights {format_shape(weights)} do not fit")
     agreed(data[1], weights[0], "input's channels and its weights' channels")
-    sizes: Sequence[Dim] = op.attributes.get("output_shape", ())[2 - len(data) :]
-    windows = window.transposed_windows(op.attributes, [1] * len(data[2:]), _kernel(weights))
-    sizes = sizes or [axis.transposed_size(size) for axis, size in zip(windows, data[2:], strict=True)]
+    sizes = window.transposed_sizes(op.attributes, data[2:], _kernel(weights))
+    op.dispute = window.transposed_dispute(op.attributes, _kernel(weights))
     return op.like(sized([data[0], weights[1] * op.attributes.get("group", 1), *sizes]))
 
 

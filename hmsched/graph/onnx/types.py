@@ -76,6 +76,7 @@ class Operator:
     evaluator: Callable[[Value], Array]
     outputs: list[Value] = field(default_factory=list)
     used_values: bool = False  # its types follow from more than its inputs' types
+    dispute: str = ""  # why runtimes disagree on its result, if they do
 
     @property
     def doubt(self) -> str:

@@ -149,7 +149,13 @@ class Walk:
                 return _FLOWS[op.kind](self, op)
             if form.has_body and form.op != "FlexAttention":  # whose bodies are formulas inside its kernel
                 raise Error("it runs a subgraph in a way that hmsched does not know\nPlan that subgraph as a model.")
-            return Flow(self._inference.output_types(op, form))
+            types = self._inference.output_types(op, form)
+            if op.dispute and not is_fixed(types[0].shape or ()):
+                self.notes[
+                    f"Runtimes disagree on the size of a {form.op} when {op.dispute}, so the largest is planned. "
+                    "Give it pads in place of its auto_pad."
+                ] = None
+            return Flow(types)
         except Blocked:
             return None
         except Undescribed as error:

@@ -9,7 +9,7 @@ from hmsched.errors import Error
 from hmsched.graph.onnx.stored import plain_attributes
 from hmsched.graph.onnx.structure import Entry
 from hmsched.graph.window import Window, transposed_windows, windows
-from hmsched.rewrite.gradients.forward import Forward
+from hmsched.rewrite.gradients.forward import Forward, Shape
 from hmsched.rewrite.gradients.site import Gradient, Site
 from hmsched.rewrite.gradients.sums import contract
 from hmsched.rewrite.gradients.tape import Term
@@ -125,8 +125,6 @@ def _convolution(site: Site) -> Term:
             return spread(site.dy, filters, geometry, group)
         return correlate(x, site.dy, filters, x.shape[0], geometry, group)
     geometry = Geometry(transposed_windows(site.attributes, sizes, kernel), counts, sizes)
-    if site.attributes.get("auto_pad", "").startswith("SAME") and any(w.stride > w.reach for w in geometry.windows):
-        raise Error("runtimes disagree on its size, as its stride exceeds its window; give it pads for its auto_pad")
     if site.index == 0:
         return convolve(site.dy, filters, geometry, group)
     return correlate(site.dy, x, filters, x.shape[0], geometry, group)
@@ -142,9 +140,15 @@ def _check(forward: Forward, entry: Entry) -> None:
         fault = f"its bias is {format_shape(forward.shape(bias[0]))}, and it makes {channels} channels"
     elif any(attributes.get("pads", ())) and attributes.get("auto_pad", "NOTSET") != "NOTSET":
         fault = f"it has both pads and the auto_pad {attributes['auto_pad']}"
+    elif _shrinks(forward.shape(entry.inputs[0]), attributes.get("output_shape", ())):
+        fault = "its output_shape is smaller than its input, which ONNX's shape inference does not allow"
     else:
         return
     raise Error(f"{entry.label} is inconsistent: {fault}; mend the node, or export the model again")
+
+
+def _shrinks(data: Shape, output_shape: Sequence[int]) -> bool:
+    return any(wanted < (size or 0) for wanted, size in zip(reversed(output_shape), reversed(data[2:]), strict=False))
 
 
 ROWS = {"Conv ConvTranspose": Gradient(_convolution, 3, bias=2, check=_check)}

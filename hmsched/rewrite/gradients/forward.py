@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from math import prod
 from typing import Any
 
 import onnx
@@ -13,18 +12,19 @@ from hmsched.graph import Graph, ModelSource, Node, Source, Tensor, load
 from hmsched.graph.loading import Shapes
 from hmsched.graph.onnx import read_graph
 from hmsched.graph.onnx.inputs import stored_dims
+from hmsched.graph.onnx.opsets import raise_opset
 from hmsched.graph.onnx.parsing import opset_versions, parse_model
 from hmsched.graph.onnx.structure import Entry, sorted_entries
 from hmsched.graph.onnx.types import dtype_code
-from hmsched.graph.window import windows
+from hmsched.graph.window import pool_dispute, transposed_dispute, windows
 
 Shape = tuple[int | None, ...]  # None: the dim changes with the batch
 
 _OPSET = 16  # the first in which a scatter can add, which overlapping pools need
 _TRUE_POOLS_OPSET = 22
-_IR_VERSIONS = {_OPSET: 8, _TRUE_POOLS_OPSET: 10}
 _OTHER_BATCH = 24
-_SMALL = 64  # elements of a constant whose value the opset converter may need
+_POOLS = ("AveragePool", "LpPool", "MaxPool")
+GIVE_PADS = "give it pads in place of its auto_pad"
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,19 @@ class Forward:
 
     def is_bounded(self, name: str) -> bool:
         return self._tensors(name)[0].bounded
+
+    def dispute(self) -> str:
+        """Names the first node whose size runtimes disagree on, with the cause and the cure; "" if there is none."""
+        graph = self.graphs[0]
+        for node in graph.nodes:
+            if node.kind in (*_POOLS, "ConvTranspose") and graph.tensor(node.outputs[0]).bounded:
+                if node.kind in _POOLS:
+                    cause = pool_dispute(node.attributes, graph.tensor(node.inputs[0]).shape[2:])
+                else:
+                    cause = transposed_dispute(node.attributes, graph.tensor(node.inputs[1]).shape[2:])
+                if cause:
+                    return f"runtimes disagree on the size of {node.op} {node.name!r}, since {cause}; {GIVE_PADS}"
+        return ""
 
     def shape(self, name: str) -> Shape:
         shapes = (tensor.shape for tensor in self._tensors(name))
@@ -123,12 +136,10 @@ def _prepared(
 ) -> Forward:
     model = parse_model(source)
     opset = _TRUE_POOLS_OPSET if any(_is_miscounted(graph, node) for node in graph.nodes) else _OPSET
-    if opset_versions(model).get("", opset) < opset:
-        _raise_opset(model, opset)
+    if opset_versions(model).get("", 0) < opset:
+        raise_opset(model, graph, opset)
         source = replace(source, data=model.SerializeToString())
         graph = read_graph(source, dims, input_shapes, max_shapes)
-    elif "" not in opset_versions(model):
-        model.opset_import.add(version=_OPSET)
     declared = {value.name: stored_dims(value.type) or [] for value in model.graph.input if value.name in graph.inputs}
     given = {*dims, *(dim for name in input_shapes for dim in declared[name])}
     assumed = [name for name in graph.dims if name not in given]
@@ -149,40 +160,8 @@ def _ranks(graph: Graph) -> dict[str, int]:
 
 def _is_miscounted(graph: Graph, node: Node) -> bool:
     """Older opsets count a last window that starts in the padding, so runtimes refuse its gradient's true size."""
-    if node.kind not in ("AveragePool", "LpPool", "MaxPool") or not node.attributes.get("ceil_mode"):
+    if node.kind not in _POOLS or not node.attributes.get("ceil_mode"):
         return False
     sizes, counts = graph.tensor(node.inputs[0]).shape[2:], graph.tensor(node.outputs[0]).shape[2:]
     axes = zip(windows(node.attributes, sizes, node.attributes["kernel_shape"]), sizes, counts, strict=True)
     return any(size + w.before + w.after - w.reach > (count - 1) * w.stride for w, size, count in axes)
-
-
-def _raise_opset(model: onnx.ModelProto, opset: int) -> None:
-    """The converter sees the weights as inputs: it would copy them, and it cannot do without absent ones."""
-    from onnx import version_converter
-
-    graph, old = model.graph, opset_versions(model)[""]
-    dense = {tensor.name: tensor for tensor in graph.initializer}
-    small = [t for t in dense.values() if t.data_location != t.EXTERNAL and prod(t.dims) <= _SMALL]
-    weights = {name: (tensor.data_type, tensor.dims) for name, tensor in dense.items()}
-    weights |= {sparse.values.name: (sparse.values.data_type, sparse.dims) for sparse in graph.sparse_initializer}
-    data = [value for value in graph.input if value.name not in weights]
-    inputs = [*data, *(onnx.helper.make_tensor_value_info(name, *kind) for name, kind in weights.items())]
-    outputs = [onnx.ValueInfoProto(name=value.name) for value in graph.output]
-    bare = onnx.helper.make_graph([entry.proto for entry in sorted_entries(graph)], "forward", inputs, outputs, small)
-    opsets = [onnx.helper.make_opsetid(*pair) for pair in opset_versions(model).items()]
-    try:
-        light = onnx.helper.make_model(bare, opset_imports=opsets, ir_version=_IR_VERSIONS[opset])
-        converted = version_converter.convert_version(light, opset)
-    except Exception as error:  # onnx raises several unrelated types here
-        raise Error(
-            f"its gradients need opset {opset}, and onnx cannot convert it from {old}: {str(error)[:300]}\n"
-            f"Export the model for opset {opset} or later."
-        ) from None
-    del graph.node[:], model.opset_import[:]
-    graph.node.extend(converted.graph.node)
-    model.opset_import.extend(converted.opset_import)
-    graph.initializer.extend(tensor for tensor in converted.graph.initializer if tensor.name not in weights)
-    if model.ir_version < 4:  # which lists every weight as an input, and later that means that it may be fed
-        del graph.input[:]
-        graph.input.extend(bare.input[: len(data)])
-    model.ir_version = max(model.ir_version, _IR_VERSIONS[opset])

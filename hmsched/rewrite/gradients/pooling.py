@@ -7,8 +7,10 @@ from math import prod
 import numpy as np
 from onnx import helper
 
-from hmsched.graph.window import windows
+from hmsched.errors import Error
+from hmsched.graph.window import pool_dispute, windows
 from hmsched.rewrite.gradients.convolution import Geometry, spread
+from hmsched.rewrite.gradients.forward import GIVE_PADS
 from hmsched.rewrite.gradients.site import Gradient, Site
 from hmsched.rewrite.gradients.sums import scatter
 from hmsched.rewrite.gradients.tape import Term
@@ -16,6 +18,8 @@ from hmsched.rewrite.gradients.tape import Term
 
 def _geometry(site: Site) -> Geometry:
     sizes = site.fixed(site.x.shape[2:])
+    if cause := pool_dispute(site.attributes, tuple(sizes)):
+        raise Error(f"runtimes disagree on its padding, since {cause}; {GIVE_PADS}")
     return Geometry(
         windows(site.attributes, sizes, site.attributes["kernel_shape"]), sizes, site.fixed(site.y.shape[2:])
     )
@@ -31,6 +35,9 @@ def _to_windows(site: Site, values: Term, weight: float) -> Term:
 def _average_pool(site: Site) -> Term:
     geometry, gradient, weight = _geometry(site), site.dy, 1.0
     padded = site.attributes.get("count_include_pad", 0)
+    overflows = any(over > window.after for over, window in zip(geometry.overhangs, geometry.windows, strict=True))
+    if padded and overflows and not site.attributes.get("ceil_mode"):
+        raise Error("runtimes disagree on its divisor, since its window is larger than its padded input; give it pads")
     factors = []
     for axis, (window, size, count) in enumerate(zip(geometry.windows, geometry.sizes, geometry.counts, strict=True)):
         taps = np.arange(count)[:, None] * window.stride + np.arange(window.kernel) * window.dilation - window.before

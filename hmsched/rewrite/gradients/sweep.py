@@ -54,7 +54,7 @@ def _differentiate(tape: Tape, entry: Entry, index: int, gradients: Sequence[Ter
         raise Error(f"{entry.label} has no gradient{what}, and lies between a trained weight and an output\n{_CURE}")
     try:
         if any(tape.forward.is_bounded(name) for name in entry.inputs + entry.outputs if name):
-            raise Error("its sizes depend on the data")
+            raise Error(tape.forward.dispute() or "its sizes depend on the data")
         return row.formula(Site(tape, entry.proto, plain_attributes(entry.proto), gradients, index))
     except Error as error:
         cure = "" if "; " in str(error) else f"\n{_CURE}"
