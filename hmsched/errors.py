@@ -1,11 +1,20 @@
 """The one kind of refusal."""
 
+import errno
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import TypeVar
 
 T = TypeVar("T")
+
+_CURES = {
+    errno.ENOSPC: "free some space, or write to another disk",
+    errno.EDQUOT: "free some space, or write to another disk",
+    errno.ENAMETOOLONG: "use a shorter name",
+    errno.EACCES: "check the permissions",
+    errno.EROFS: "write to another folder",
+}
 
 
 class Error(Exception):
@@ -20,6 +29,12 @@ def about(subject: str) -> Iterator[None]:
     except Error as error:
         error.args = (f"{subject}: {error}",)
         raise
+
+
+def explain(error: OSError) -> str:
+    """What the operating system refused, with the cure if there is a usual one."""
+    cause = error.strerror or str(error)
+    return f"{cause}; {_CURES[error.errno]}" if error.errno in _CURES else cause
 
 
 def choose(table: Mapping[str, T], name: str, what: str) -> T:

@@ -4,20 +4,31 @@ import gc
 import os
 import pkgutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from importlib import import_module
-from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
 from hmsched.arena import solver
 from hmsched.cli import commands
-from hmsched.errors import Error
+from hmsched.errors import Error, explain
 from hmsched.version import VERSION
 
-_BAD_INPUT, _BUG, _INTERRUPTED = 2, 70, 130
+_BAD_INPUT, _BUG = 2, 70
+_INTERRUPTED, _CLOSED_PIPE = 130, 141  # as a shell reports SIGINT and SIGPIPE
 _GROUP_FLAGS = ("-h", "--help", "--version")
+
+
+@contextmanager
+def _ending_on_a_closed_pipe() -> Iterator[None]:
+    """Click would end with status 1, which here means over budget."""
+    try:
+        yield
+    except BrokenPipeError:
+        _exit(_CLOSED_PIPE)
 
 
 class _Commands(click.Group):
@@ -34,11 +45,17 @@ class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         names = self.list_commands(ctx)
         if args and args[0] not in (*names, *_GROUP_FLAGS):
-            if args[0].isalpha() and not Path(args[0]).exists():
+            if args[0].isalpha() and not os.path.exists(args[0]):
                 close = get_close_matches(args[0], names, n=1)
-                ctx.fail(f"No such command or file {args[0]!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+                hint = f" Did you mean {close[0]!r}?" if close else ""
+                ctx.fail(f"No such command or file {args[0]!r}.{hint}")
             args = ["plan", *args]
-        return super().parse_args(ctx, args)
+        with _ending_on_a_closed_pipe():  # the help is printed here
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _ending_on_a_closed_pipe():
+            return super().invoke(ctx)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -60,12 +77,15 @@ def main(args: list[str] | None = None) -> NoReturn:
     try:
         sys.exit(hmsched.main(args, "hmsched", standalone_mode=False) or 0)
     except click.ClickException as error:
-        error.show()
-        sys.exit(error.exit_code)
+        with suppress(OSError):
+            error.show()
+        _exit(_BAD_INPUT)
     except (click.Abort, KeyboardInterrupt):
         _fail("interrupted", _INTERRUPTED)
     except Error as error:
         _fail(str(error), _BAD_INPUT)
+    except OSError as error:  # the surroundings: a full disk, a name that is too long
+        _fail(f"{error.filename or 'input or output failed'}: {explain(error)}", _BAD_INPUT)
     except MemoryError:
         _fail("out of memory; close other programs, or use smaller shapes", _BAD_INPUT)
     except Exception as error:
@@ -76,7 +96,18 @@ def main(args: list[str] | None = None) -> NoReturn:
 
 def _fail(message: str, status: int) -> NoReturn:
     lines = ("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in message.split("\n"))
-    click.echo("hmsched: " + "\n".join(lines), err=True)
+    with suppress(OSError):  # standard error may be full or closed too
+        click.echo("hmsched: " + "\n".join(lines), err=True)
+    _exit(status)
+
+
+def _exit(status: int) -> NoReturn:
+    """End after a failure. Python's own shutdown would change the status if a stream is broken or the solver runs."""
+    try:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+    except OSError:
+        os._exit(status)
     if solver.is_running():
         os._exit(status)
     sys.exit(status)

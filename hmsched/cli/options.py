@@ -22,17 +22,15 @@ Command = Callable[..., Any]
 PATH = click.Path(path_type=Path)
 
 
-class _Size(click.ParamType[int]):
-    name = "size"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        try:
-            return parse_size(value)
-        except Error as error:
-            self.fail(str(error), param, ctx)
+def _size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except Error as error:
+        raise click.BadParameter(str(error)) from None
 
 
-SIZE = _Size()
+SIZE = click.types.FuncParamType(_size)
+SIZE.name = "size"
 
 
 def _pairs(

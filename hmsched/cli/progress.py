@@ -36,7 +36,7 @@ def progress_bar(time_limit: float) -> Iterator[Progress | None]:
         bar.set_description_str(text)
 
     try:
-        yield show if sys.stderr.isatty() else None
+        yield show if sys.stderr and sys.stderr.isatty() else None
     finally:
         if bar is not None:
             bar.close()
