@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 MODELS ?= models
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint floors benchmarks
 
 demo: $(VENV)/.with-run
 	$(BIN)/hmsched plan models/randwire.onnx
@@ -16,6 +16,10 @@ lint: $(VENV)/.with-test $(VENV)/.with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The main commands, from a wheel, with the oldest version of each dependency that setup.cfg allows.
+floors:
+	PYTHON=$(PYTHON) .ci/floors
 
 benchmarks: $(VENV)/.with-test $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks $(MODELS)
