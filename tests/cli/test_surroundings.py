@@ -100,7 +100,7 @@ def test_a_new_file_gets_the_usual_mode(tmp_path):
 def test_a_fifo_is_written_to(command, small, tmp_path):
     fifo = tmp_path / "plan.json"
     os.mkfifo(fifo)
-    with open(os.open(fifo, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+    with os.fdopen(os.open(fifo, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         assert command(small, "-o", fifo).status == 0
         assert json.load(reader)["arena_bytes"] == 64
     assert fifo.is_fifo()

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from hmsched.arena.listing import COLUMNS, read_buffers
+from hmsched.cli.buffer_list import COLUMNS, read_buffers
 from hmsched.cli.options import PATH, files_option, json_option, packing_options
 from hmsched.errors import Error
 from hmsched.export.table import csv_text

@@ -7,11 +7,16 @@ from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 
+import chardet
+
 from hmsched.arena.buffers import Buffer
 from hmsched.errors import Error, about
 
 COLUMNS = ("id", "lower", "upper", "size")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")  # those in which spreadsheets save
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx or .ods, and .xls
 _SEPARATORS = ",;\t| "
+_LONGEST_HEADER = 10_000  # characters
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum(me)?|gesamt|somme):?", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' _\xa0\u202f\u2019])\d{3}(\1\d{3})*")
 
@@ -23,36 +28,39 @@ def read_buffers(path: Path) -> dict[str, Buffer]:
     except OSError as error:
         raise Error(f"{path} cannot be read: {error.strerror}; check the path") from None
     with about(path.name):
+        if data.startswith(_WORKBOOK_STARTS):
+            raise Error("this is a spreadsheet's own format; save it as CSV")
         buffers: dict[str, Buffer] = {}
-        rows = [(line, cells) for line, cells in _rows(_decoded(data)) if not _is_bare_total(cells)]
+        rows = [(line, cells) for line, cells in _rows(_decode(data)) if not _is_bare_total(cells)]
         if not rows:
             raise Error("it lists no buffers; add a row for each below the header")
         marks = _thousands_marks([cell for _, cells in rows for cell in cells[1:]])
         for line, (name, *cells) in rows:
             with about(f"line {line}"):
                 lower, upper, size = (_number(*pair, marks) for pair in zip(COLUMNS[1:], cells, strict=True))
-                if not name or name in buffers:
-                    raise Error(f"the id {name!r} is {'used twice' if name else 'blank'}; give each buffer its own")
+                if not name:
+                    raise Error("the id is blank; give each buffer its own")
+                if name in buffers:
+                    raise Error(f"the id {name!r} is used twice; give each buffer its own")
                 if upper <= lower or size < 0:
                     raise Error(f"{name!r} needs upper above lower (upper is not included), and a size of 0 or more")
-                if _TOTAL.fullmatch(name) and len(buffers) > 1 and size == sum(own.size for own in buffers.values()):
+                if _TOTAL.fullmatch(name) and _is_sum_of(size, buffers):
                     raise Error(f"{name!r} sums the rows above it; remove it, or rename it if it is a buffer")
                 buffers[name] = Buffer(size, lower, upper - 1)
         return buffers
+
+
+def _is_sum_of(size: int, buffers: dict[str, Buffer]) -> bool:
+    return len(buffers) > 1 and size == sum(buffer.size for buffer in buffers.values())
 
 
 def _is_bare_total(cells: list[str]) -> bool:
     return bool(_TOTAL.fullmatch(cells[0])) and not cells[1] and not cells[2]
 
 
-def _decoded(data: bytes) -> str:
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise Error("this is a spreadsheet's own format; save it as CSV")
-    wide = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-16-le" if data[1:2] == b"\0" else None
-    try:
-        return data.decode(wide or "utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")  # what Excel writes unless it is asked for UTF-8
+def _decode(data: bytes) -> str:
+    encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+    return data.decode(encoding or "utf-8", errors="replace")
 
 
 def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
@@ -76,11 +84,13 @@ def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
 
 def _header(lines: list[str]) -> tuple[int, str, list[str]]:
     for number, line in enumerate(lines):
-        for separator in _SEPARATORS if "upper" in line.lower() and len(line) < 10_000 else "":
+        if "upper" not in line.lower() or len(line) >= _LONGEST_HEADER:
+            continue
+        for separator in _SEPARATORS:
             names = _names(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
             if set(COLUMNS) <= set(names):
-                for repeated in (column for column in COLUMNS if names.count(column) > 1):
-                    raise Error(f"line {number + 1} has two columns named {repeated!r}; remove one")
+                if repeated := [column for column in COLUMNS if names.count(column) > 1]:
+                    raise Error(f"line {number + 1} has two columns named {repeated[0]!r}; remove one")
                 return number, separator, names
     what = "no row names the columns" if any(map(str.strip, lines)) else "the file is empty"
     raise Error(f"{what}; start it with the line {','.join(COLUMNS)}")
