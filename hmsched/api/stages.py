@@ -23,7 +23,7 @@ def hierarchical_schedule(
     options = Options(reuse=reuse, io=io, time_limit=time_limit)
     clock = Clock(time_limit)
     model, slack = _model(graph, options, clock)
-    cells = Cells(model)
+    cells = Cells(model, clock.share(0.3))
     starts = [Timeline(model, order(model)) for order in (sched.file_order, sched.reverse_post_order)]
     timeline, bound = sched.hierarchical(model, cells, starts, clock)
     return _schedule(timeline, cells, bound - slack, clock)
@@ -34,7 +34,7 @@ def reverse_post_order(graph: Graph, *, reuse: Reuse = "inplace", io: Io = "shar
     clock = Clock(Options.time_limit)
     model, slack = _model(graph, Options(reuse=reuse, io=io), clock)
     timeline = Timeline(model, sched.reverse_post_order(model))
-    return _schedule(timeline, Cells(model), quick_bound(timeline, clock) - slack, clock)
+    return _schedule(timeline, Cells(model, clock.share(0.3)), quick_bound(timeline, clock) - slack, clock)
 
 
 def estimate_peak(graph: Graph, order: Sequence[int], *, reuse: Reuse = "inplace", io: Io = "shared") -> int:

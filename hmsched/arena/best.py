@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from hmsched.arena import greedy
-from hmsched.arena.buffers import Buffer, Layout, layout_of, meetings, most_live, smaller
+from hmsched.arena.buffers import Buffer, Layout, is_crowded, layout_of, meetings, most_live, smaller
 from hmsched.arena.repair import promote, repair
 from hmsched.arena.search import search
 from hmsched.arena.solver import HEURISTICS, Solver
@@ -27,14 +27,14 @@ def quick(
     for allocator in (greedy.greedy, greedy.in_order_of_birth):
         if layout.size <= bound:
             break
-        if clock and clock.expired() and len(buffers) > _MOST_BUFFERS:
+        if clock and clock.expired() and len(buffers) > _MOST_BUFFERS and is_crowded(buffers):
             clock.give_up()
             break
         layout = smaller(layout, allocator(buffers, alignment, clock))
     return layout
 
 
-def tightened(
+def tighten(
     buffers: Sequence[Buffer], alignment: int, layout: Layout, goals: Sequence[int], effort: range, clock: Clock
 ) -> Layout:
     """`layout` or a smaller one. The `goals` are aimed at, and the least of them is a bound that ends the search."""
@@ -63,7 +63,7 @@ def _stack(buffers: Sequence[Buffer], alignment: int, weight: int, layout: Layou
     return smaller(layout, greedy.lowest_first(buffers, alignment, weight))
 
 
-def fitted(buffers: Sequence[Buffer], alignment: int, capacity: int, clock: Clock) -> Layout | None:
+def pack_within(buffers: Sequence[Buffer], alignment: int, capacity: int, clock: Clock) -> Layout | None:
     """Any layout within `capacity`, if one is found quickly."""
     layout = quick(buffers, alignment, capacity, clock=clock)
     if layout.size <= capacity:
@@ -83,4 +83,4 @@ def best(buffers: Sequence[Buffer], alignment: int, clock: Clock, budget: int | 
     """The smallest layout that is found in the time."""
     bound = most_live(buffers, alignment)
     goals = [bound] if budget is None or budget <= bound else [bound, budget]
-    return tightened(buffers, alignment, quick(buffers, alignment, bound, clock=clock), goals, FULL_EFFORT, clock)
+    return tighten(buffers, alignment, quick(buffers, alignment, bound, clock=clock), goals, FULL_EFFORT, clock)

@@ -38,9 +38,12 @@ def _attempts(problem: Problem, groups: list[Group], limit: int, clock: Clock) -
         groups = [group for group in groups if graph.output_set.isdisjoint(group.outputs(graph))]
         with suppress(Conflict):
             attempts.append(solve(replace(problem, graph=fused(graph, groups)), clock.share(0.7)))
-    while 0 < len(attempts) <= _RETRIES and attempts[-1].arena_bytes > limit and not clock.expired():
+    while 0 < len(attempts) <= _RETRIES and attempts[-1].arena_bytes > limit:
         fewer = _away_from_peak(attempts[-1], groups, graph, limit)
         if len(fewer) in (0, len(groups)):
+            break
+        if clock.expired():
+            clock.give_up()
             break
         groups = fewer
         attempts.append(solve(replace(problem, graph=fused(graph, groups)), clock.share(0.5)))

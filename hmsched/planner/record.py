@@ -8,11 +8,17 @@ from hmsched.plans import Body, Options, PlacedTensor, Plan, Scratch, Step
 from hmsched.plans.plan import recorded
 from hmsched.sched import describe_hierarchy
 
+_CUT_SHORT_NOTE = (
+    "The time limit ended TFLite's own allocator early, so the TFLite arenas that are given for comparison may be "
+    "too high; raise --time-limit for the true ones."
+)
+
 
 def record(solution: Solution, options: Options, clock: Clock) -> Plan:
     graph, found = solution.graph, solution.found
     timeline = found.placement.timeline
     step_numbers = sorted(range(len(timeline.order)), key=timeline.order.__getitem__)
+    cut_short = found.baselines_cut_short or found.placement.tflite.cut_short
     return Plan(
         **recorded(graph, options),
         state=FrozenDict(solution.problem.state),
@@ -25,6 +31,7 @@ def record(solution: Solution, options: Options, clock: Clock) -> Plan:
         repeatable=not clock.timed_out,
         baselines=FrozenDict(found.baselines),
         tflite_arena_bytes=found.placement.tflite.size,
+        notes=(_CUT_SHORT_NOTE,) if cut_short else (),
         steps=_steps(solution, 0),
         tensors=_tensors(solution, 0),
         hierarchy=describe_hierarchy(timeline, found.cell_of, step_numbers),

@@ -18,7 +18,7 @@ from hmsched.units import round_up
 
 _NEAR = 0.005  # of the peak
 _OTHER_ORDERS = 24
-_SHUFFLED_STEPS = 3000  # other orders are tried only for graphs that can be placement whole
+_SHUFFLED_STEPS = 3000  # other orders are tried only for graphs that can be packed whole
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Found:
     peak_bound: int
     arena_bound: int
     baselines: dict[str, Baseline]
+    baselines_cut_short: bool = False  # the time ran out, so their arenas are above what TFLite's rule gives
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,12 @@ class Search:
     peak_tolerance: float  # how far the raw peak may rise for the sake of an order that rounds better
 
     def run(self, model: MemoryModel, clock: Clock) -> Found:
-        cells, rounded = Cells(model), model.rounded(self.alignment)
-        stored = self.pack(Timeline(model, file_order(model)))
+        cells, rounded = Cells(model, clock.share(0.3)), model.rounded(self.alignment)
+        stored = self.pack(Timeline(model, file_order(model)), clock)
         order = reverse_post_order(model)
         plain = {
             "file": stored,
-            "rpo": stored if order == stored.timeline.order else self.pack(Timeline(model, order)),
+            "rpo": stored if order == stored.timeline.order else self.pack(Timeline(model, order), clock),
         }
         if self.scheduler in plain:
             placement = plain[self.scheduler]
@@ -72,7 +73,9 @@ class Search:
             name: Baseline(placement.timeline.peak, placement.tflite.size, tuple(placement.timeline.during))
             for name, placement in plain.items()
         }
-        return Found(self._place(candidates, arena_bound, clock), cells.cell_of, peak_bound, arena_bound, baselines)
+        chosen = self._place(candidates, arena_bound, clock)
+        cut_short = any(placement.tflite.cut_short for placement in plain.values())
+        return Found(chosen, cells.cell_of, peak_bound, arena_bound, baselines, cut_short)
 
     def _search(
         self, rounded: MemoryModel, cells: Cells, plain: list[Placement], clock: Clock
@@ -85,7 +88,7 @@ class Search:
         if rounded is not model and (start := Timeline(rounded, timeline.order)).peak > arena_bound:
             others = [Timeline(rounded, other.order) for other in starts if other is not timeline]
             rounder, arena_bound = hierarchical(
-                rounded, Cells(rounded), [start, *others], clock.share(0.7), arena_bound
+                rounded, Cells(rounded, clock.share(0.3)), [start, *others], clock.share(0.7), arena_bound
             )
             if rounder.peak < start.peak:
                 tighter = Timeline(model, rounder.order)
@@ -93,17 +96,17 @@ class Search:
                 if beaten or tighter.peak - timeline.peak <= max(1, timeline.peak) * self.peak_tolerance:
                     timelines.insert(0, tighter)
         known = {id(placement.timeline): placement for placement in plain}
-        candidates = [known.pop(id(own)) if id(own) in known else self.pack(own) for own in timelines]
+        candidates = [known.pop(id(own)) if id(own) in known else self.pack(own, clock) for own in timelines]
         return [*candidates, *known.values()], peak_bound, arena_bound
 
-    def pack(self, timeline: Timeline, pick: Callable[[Sequence[int]], int] = itemgetter(0)) -> Placement:
+    def pack(self, timeline: Timeline, clock: Clock, pick: Callable[[Sequence[int]], int] = itemgetter(0)) -> Placement:
         model, shared = timeline.model, shared_bytes(timeline, pick)
         positions = [position for position, step in enumerate(timeline.order) if model.uses[step].scratch_bytes]
         buffers = [Buffer(model.storages[own.storages[0]].bytes, own.first, own.last, own.idle) for own in shared]
         buffers += [
             Buffer(model.uses[timeline.order[position]].scratch_bytes, position, position) for position in positions
         ]
-        layout = greedy.tflite(buffers, self.alignment)
+        layout = greedy.tflite(buffers, self.alignment, clock)
         return Placement(timeline, shared, positions, buffers, layout, layout)
 
     def _place(self, candidates: list[Placement], bound: int, clock: Clock) -> Placement:
@@ -111,21 +114,21 @@ class Search:
         if allocator := greedy.ALLOCATORS[self.allocator]:
             return replace(first, layout=allocator(first.buffers, self.alignment, clock))
         reachable = most_live(first.buffers, self.alignment)
-        first = replace(first, layout=best.quick(first.buffers, self.alignment, reachable, first.tflite))
+        first = replace(first, layout=best.quick(first.buffers, self.alignment, reachable, first.tflite, clock))
         winner = self.tighten(first, clock)
         # With no proof to be had, the last few bytes are not worth a result that depends on the clock.
         settled = bound < reachable and winner.layout.size <= reachable * (1 + _NEAR)
         others = iter(candidates[1:]) if settled else self._alternatives(candidates, clock)
         while winner.layout.size > max(bound, reachable) and (other := next(others, None)):
             if (least := most_live(other.buffers, self.alignment)) < winner.layout.size:
-                other = replace(other, layout=best.quick(other.buffers, self.alignment, least, other.tflite))
+                other = replace(other, layout=best.quick(other.buffers, self.alignment, least, other.tflite, clock))
                 winner = min(winner, self.tighten(other, clock), key=lambda placement: placement.layout.size)
         return winner if settled else self.tighten(winner, clock, best.MORE_EFFORT)
 
     def tighten(self, placement: Placement, clock: Clock, effort: range = best.QUICK_EFFORT) -> Placement:
         goals = [most_live(placement.buffers, self.alignment)]
         return replace(
-            placement, layout=best.tightened(placement.buffers, self.alignment, placement.layout, goals, effort, clock)
+            placement, layout=best.tighten(placement.buffers, self.alignment, placement.layout, goals, effort, clock)
         )
 
     def pack_within(self, buffers: Sequence[Buffer], capacity: int, clock: Clock) -> Layout | None:
@@ -133,7 +136,7 @@ class Search:
         if allocator := greedy.ALLOCATORS[self.allocator]:
             layout = allocator(buffers, self.alignment, clock)
             return layout if layout.size <= capacity else None
-        return best.fitted(buffers, self.alignment, capacity, clock)
+        return best.pack_within(buffers, self.alignment, capacity, clock)
 
     def _alternatives(self, candidates: list[Placement], clock: Clock) -> Iterator[Placement]:
         """Other orders, and other choices of the input to overwrite, for when the first does not pack to its peak."""
@@ -141,8 +144,9 @@ class Search:
         timeline = candidates[0].timeline
         for seed in range(_OTHER_ORDERS if len(timeline.order) <= _SHUFFLED_STEPS else 0):
             if clock.expired():
+                clock.give_up()
                 return
             rng = random.Random(seed)
             if self.scheduler == "hierarchical" and seed % 4:
                 timeline = shuffled_within(timeline, rng)
-            yield self.pack(timeline, rng.choice)
+            yield self.pack(timeline, clock, rng.choice)

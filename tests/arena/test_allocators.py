@@ -176,6 +176,6 @@ def test_too_many_buffers_to_search_at_once_are_repaired_in_windows():
         Buffer(size, first + shift, last + shift) for shift in range(0, 3600, 40) for size, first, last, _ in cell
     ]
     bound, start = most_live(buffers, 16), greedy.greedy(buffers, 16)
-    layout = best.tightened(buffers, 16, start, [bound], best.QUICK_EFFORT, Clock(30))
+    layout = best.tighten(buffers, 16, start, [bound], best.QUICK_EFFORT, Clock(30))
     assert_sound(buffers, layout, 16)
     assert layout.size == bound < start.size

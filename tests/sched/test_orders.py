@@ -49,6 +49,13 @@ def test_without_time_the_best_plain_order_comes_back_with_its_gap():
     assert 0 < plan.peak_lower_bound < plan.peak_bytes <= min(own.peak_bytes for own in plan.baselines.values())
 
 
+def test_a_baseline_that_the_time_limit_ends_is_called_too_high(monkeypatch):
+    monkeypatch.setattr("hmsched.arena.greedy._ALWAYS_PLACED", 50)
+    crowded = models.fan_out(1500)
+    assert any("may be too high" in note for note in hmsched.plan(crowded, time_limit=0).notes)
+    assert not hmsched.plan(crowded, scheduler="file", allocator="greedy").notes
+
+
 @pytest.mark.parametrize("build", [models.wired_stack, models.deep_transformer, models.fan_out])
 def test_a_graph_far_deeper_or_wider_than_pythons_stack_plans(build):
     plan = hmsched.plan(build(3000), time_limit=2)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from math import inf
 
 from hmsched.arena import greedy
-from hmsched.clock import Clock
+from hmsched.clock import Clock, OutOfTime
 from hmsched.errors import Error
 from hmsched.graph import Graph
 from hmsched.memory import Timeline
@@ -84,7 +84,7 @@ def _spend_idle_bytes(
     chooser = Chooser(base, choices, capacity, search, constant_allowance, clock)
     chosen, placement = chooser.run()
     if search.scheduler == "hierarchical" and (order := _roomier_order(base.timeline, chosen, chooser)):
-        other = search.pack(Timeline(model, order))
+        other = search.pack(Timeline(model, order), clock)
         if layout := search.pack_within(other.buffers, capacity, clock):
             rival = replace(chooser, base=replace(other, layout=layout)).run()
             chosen, placement = min((chosen, placement), rival, key=lambda result: _work(result[0]))
@@ -93,7 +93,7 @@ def _spend_idle_bytes(
     if placement.layout.size > arena_bound:  # the scratch itself may be what needs the bytes
         arena_bound = max(arena_bound, quick_bound(Timeline(final.model.rounded(alignment), final.order), clock))
         placement = search.tighten(placement, clock) if search.allocator == "best" else placement
-    placement = replace(placement, tflite=greedy.tflite(placement.buffers, alignment))
+    placement = replace(placement, tflite=greedy.tflite(placement.buffers, alignment, clock))
     if final.peak > peak_bound:
         peak_bound = min(arena_bound, max(peak_bound, quick_bound(final, clock)))
     return replace(found, placement=placement, peak_bound=peak_bound, arena_bound=arena_bound), chosen
@@ -108,13 +108,17 @@ def _roomier_order(timeline: Timeline, chosen: Mapping[int, Choice], chooser: Ch
     alignment, clock, wanted = chooser.search.alignment, chooser.clock, dict(chosen)
     rounded = timeline.model.rounded(alignment)
     held_back = [step for step, own in chooser.choices.items() if min(c.work for c in own) < chosen[step].work]
-    for step in held_back[: _CUT_WORK // max(1, len(timeline.order))]:
-        room = chooser.capacity - least_during(rounded, step, Clock())
-        wanted[step] = min((c for c in chooser.choices[step] if c.scratch_bytes <= room), key=lambda c: c.work)
-    if _work(wanted) >= _work(chosen) or clock.expired():
+    try:
+        for step in held_back[: _CUT_WORK // max(1, len(timeline.order))]:
+            room = chooser.capacity - least_during(rounded, step, clock)
+            wanted[step] = min((c for c in chooser.choices[step] if c.scratch_bytes <= room), key=lambda c: c.work)
+        if _work(wanted) >= _work(chosen):
+            return None
+        clock.check()
+    except OutOfTime:
         return None
     model = with_scratch(timeline.model, wanted).rounded(alignment)
     roomier, _ = hierarchical(
-        model, Cells(model), [Timeline(model, timeline.order)], clock.share(0.5), chooser.capacity
+        model, Cells(model, clock.share(0.3)), [Timeline(model, timeline.order)], clock.share(0.5), chooser.capacity
     )
     return None if roomier.order == timeline.order else roomier.order
