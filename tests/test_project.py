@@ -31,3 +31,11 @@ def test_every_flag_is_in_the_manual():
 def test_every_link_leads_somewhere(page):
     links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("part", ["planner", "plans", "rewrite", "viz"])
+def test_the_general_parts_name_no_target(part):
+    files = [path for path in (ROOT / "hmsched" / part).rglob("*") if path.suffix in (".py", ".js", ".html")]
+    names = re.compile("tflm|tflite micro|arm.cpu|cmsis", re.IGNORECASE)
+    assert files
+    assert [path.name for path in files if names.search(path.read_text(encoding="utf-8"))] == []

@@ -16,14 +16,14 @@ DARTS, MOBILENET = ROOT / "models" / "darts.onnx", ROOT / "models" / "mobilenet_
 SYMBOLIC = "(float[batch,frames,bins] x) => (float[batch,frames,bins] y) { y = Relu(x) }"
 
 
-def test_the_report_compares_the_orders_and_ends_with_the_proof(command):
+def test_the_report_compares_the_orders_and_gives_the_proof(command):
     result, plan = command(DARTS), hmsched.plan(DARTS)
     lines = result.out.splitlines()
     assert (result.status, result.err) == (0, "")
     assert [line.split("  ")[0] for line in lines[2:6]] == ["order", "file", "reverse post-order", "hierarchical"]
     assert f"Peak at step {plan.peak_step}," in result.out
-    assert lines[-1].startswith(f"Arena: {plan.arena_bytes:,} bytes")
-    assert lines[-1].endswith("less than the file's order. No order or layout needs less.")
+    assert lines[-2].startswith(f"Arena: {plan.arena_bytes:,} bytes")
+    assert lines[-2].endswith("less than the file's order. No order or layout needs less.")
 
 
 def test_an_unproved_plan_gives_its_gap_and_claims_nothing(command):

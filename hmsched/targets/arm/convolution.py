@@ -1,14 +1,13 @@
 """A convolution's sizes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from hmsched.graph import Graph, Node
 from hmsched.graph.core import element_bits
-from hmsched.graph.window import Window, windows
-
-_WEIGHTS_INPUT = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3, "com.microsoft.FusedConv": 1}
-_CHANNELS_LAST = {"com.microsoft.NhwcConv": 1, "com.microsoft.NhwcFusedConv": 1}
+from hmsched.graph.window import Window
+from hmsched.graph.ops import Conv
+from hmsched.graph.specs import spec_of
 
 
 @dataclass(frozen=True)
@@ -58,19 +57,30 @@ class Convolution:
         return self.dtype in ("float16", "float32", "float64")
 
 
-def weights_of(node: Node) -> str | None:
+def _conv_spec(graph: Graph, node: Node) -> Conv | None:
+    """A fused node counts as its main operator alone. The blocked layout has kernels of its own."""
+    spec = spec_of(graph, replace(node, parts=()) if node.parts else node)
+    return spec if isinstance(spec, Conv) and not spec.blocked else None
+
+
+def weights_of(graph: Graph, node: Node) -> str | None:
     """The name of a convolution's weights; None for any other node."""
-    index = (_WEIGHTS_INPUT | _CHANNELS_LAST).get(node.kind)
-    return None if index is None else node.inputs[index]
+    spec = _conv_spec(graph, node)
+    return spec.weights.name if spec else None
 
 
 def convolution_of(graph: Graph, node: Node) -> Convolution | None:
-    if not (name := weights_of(node)):
+    spec = _conv_spec(graph, node)
+    if spec is None:
         return None
-    data, weights, last = graph.tensor(node.inputs[0]), graph.tensor(name), node.kind in _CHANNELS_LAST
-    batch, channels, *sizes = (data.shape[0], data.shape[-1], *data.shape[1:-1]) if last else data.shape
-    own = tuple(windows(node.attributes, sizes, weights.shape[1:-1] if last else weights.shape[2:]))
-    groups = node.attributes.get("group", 1)
     return Convolution(
-        batch, channels, weights.shape[0], tuple(sizes), own, groups, data.dtype, name in graph.constants, last
+        batch=spec.x.shape[0],
+        channels=spec.channels(spec.x),
+        filters=spec.weights.shape[0],
+        sizes=spec.sizes(spec.x),
+        windows=spec.windows,
+        groups=spec.groups,
+        dtype=spec.x.dtype,
+        constant_weights=spec.weights.name in graph.constants,
+        channels_last=spec.channels_last,
     )

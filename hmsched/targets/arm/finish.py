@@ -61,8 +61,11 @@ def _all_choices(graph: Graph) -> dict[int, list[Choice]]:
     """By node. Weights in an algorithm's own form replace the stored ones, unless something else needs those too."""
     readers = Counter(name for node in graph.nodes for part in node.unfused for name in part.inputs)
     readers.update(name for node in graph.nodes for body in node.bodies for name in body.constants)
-    by_node = ((i, choices_of(graph, node, readers[weights_of(node) or ""] == 1)) for i, node in enumerate(graph.nodes))
-    return {index: choices for index, choices in by_node if choices}
+    all_choices = {}
+    for index, node in enumerate(graph.nodes):
+        if weights := weights_of(graph, node):
+            all_choices[index] = choices_of(graph, node, replaces_weights=readers[weights] == 1)
+    return all_choices
 
 
 def _chosen_and_direct(solution: Solution) -> Iterator[tuple[Choice, Choice]]:
