@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import isfinite
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import onnx
 
@@ -15,6 +15,7 @@ from hmsched.graph.specs import multiplications
 from hmsched.planner.pipeline import plan_graph
 from hmsched.plans import Options, Plan
 from hmsched.plans.onnx_model import ordered_model
+from hmsched.plans.options import SearchKeywords, Size
 from hmsched.rewrite.recompute import RECOMPUTE_NOTE, recompute
 from hmsched.rewrite.repeats.writing import with_repeats
 from hmsched.rewrite.tiling.search import BRIEF, THOROUGH, Effort
@@ -63,14 +64,21 @@ class Fit:
         return {**self.plan.to_dict(), "macs": self.after.macs, "original": original, **tradeoff}
 
 
-def fit(model: ModelSource, budget: int | str | None = None, *, max_extra: float = 25, **options: Any) -> Fit:
+def fit(
+    model: ModelSource,
+    budget: int | str | None = None,
+    *,
+    ram: Size | None = None,
+    max_extra: float = 25,
+    **options: Unpack[SearchKeywords],
+) -> Fit:
     """Meet the budget with the fewest extra multiplications, at most `max_extra` percent; without one, go lowest.
 
     The other keywords are those of `hmsched.plan`.
     """
     if isinstance(max_extra, bool) or not isinstance(max_extra, Real) or not isfinite(max_extra) or max_extra < 0:
         raise Error(f"--max-extra must be a percentage of 0 or more, not {max_extra!r}")
-    chosen = Options.of({**options, "budget": budget})
+    chosen = Options.of({**options, "budget": budget, "ram": ram})
     graph = chosen.load(model)
     if not graph.source or graph.source.format != "onnx":
         raise Error(f"{graph.name}: only ONNX models can be rewritten; convert it to ONNX, or fit what it came from")

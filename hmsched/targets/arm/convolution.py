@@ -5,9 +5,9 @@ from math import prod
 
 from hmsched.graph import Graph, Node
 from hmsched.graph.core import element_bits
-from hmsched.graph.window import Window
 from hmsched.graph.ops import Conv
 from hmsched.graph.specs import spec_of
+from hmsched.graph.window import Window
 
 
 @dataclass(frozen=True)
