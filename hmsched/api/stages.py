@@ -7,6 +7,7 @@ from hmsched.clock import Clock
 from hmsched.errors import Error
 from hmsched.graph import Graph
 from hmsched.memory import Lifetime, MemoryModel, Timeline, tensor_lifetimes
+from hmsched.memory.relaxed import bounding_model
 from hmsched.planner.problem import memory_model, slack_of
 from hmsched.plans import Options
 from hmsched.plans.options import Io, Reuse
@@ -53,8 +54,9 @@ def _model(graph: Graph, options: Options, clock: Clock) -> tuple[MemoryModel, i
     """The memory model, and how far its bodies' scratch may be above the least possible."""
     if not isinstance(graph, Graph):
         raise Error(f"this stage takes a Graph, not {type(graph).__name__}; make one with hmsched.load")
-    model, _, bodies = memory_model(target_for(graph, options).problem(graph, options), clock)
-    return model, slack_of(bodies)
+    problem = target_for(graph, options).problem(graph, options)
+    model, _, bodies = memory_model(problem, clock)
+    return bounding_model(model, problem.search.alignment, 1), slack_of(bodies)
 
 
 def _timeline(graph: Graph, order: Sequence[int], options: Options) -> Timeline:

@@ -7,6 +7,7 @@ from hmsched.api.planning import plan_with
 from hmsched.api.stored import load_plan
 from hmsched.errors import Error, about
 from hmsched.graph import ModelSource
+from hmsched.memory.state import expand_pairs
 from hmsched.planner.target import Trial
 from hmsched.plans import Options, Plan, Verification
 from hmsched.plans.options import FilePath, Keywords, flag
@@ -63,6 +64,8 @@ def _under(plan: Plan, options: Options) -> Plan:
     resized += [name for name in options.max_shapes or {} if name not in plan.max_shapes]
     if resized:
         raise Error(f"the plan was made for another size of {resized[0]!r}; plan the model again")
+    if options.state:
+        options = replace(options, state=expand_pairs(options.state, plan.outputs, plan.inputs))
     for name in RECORDED_OPTIONS:
         if name not in _CHECKED_APART and options.is_given(name) and not plan.agrees_with(name, getattr(options, name)):
             raise Error(f"the plan is already made, so {flag(name)} cannot change it; leave that out")

@@ -30,36 +30,45 @@ def tensor_lifetimes(timeline: Timeline) -> dict[str, Lifetime]:
     graph, end = timeline.model.graph, len(timeline.order)
     first = dict.fromkeys((*graph.inputs, *graph.captured), -1)
     last = dict(first)
-    for place, step in enumerate(timeline.order):
+    for position, step in enumerate(timeline.order):
         node = graph.nodes[step]
         for name in node.outputs:
-            first[name] = place
+            first[name] = position
         for name in node.reads + node.outputs:
-            last[name] = place
-    outputs = set(graph.outputs)
-    kept = [s.tensors[0] for s in timeline.model.storages if s.maker < 0 and s.pinned and outputs.isdisjoint(s.tensors)]
-    last.update(dict.fromkeys((*outputs, *kept), end))
-    return {name: Lifetime(place, last[name]) for name, place in first.items()}
+            last[name] = position
+    last.update(dict.fromkeys(graph.outputs, end))
+    for storage in timeline.model.storages:
+        is_kept_input = storage.maker < 0 and storage.pinned and graph.output_set.isdisjoint(storage.tensors)
+        if is_kept_input and storage.tensors:
+            last[storage.tensors[0]] = end
+    return {name: Lifetime(first[name], last[name]) for name in first}
+
+
+def storage_lifetimes(timeline: Timeline) -> list[Lifetime]:
+    """Each storage's lifetime: from its maker to the last reader of any of its tensors."""
+    position_of = {step: position for position, step in enumerate(timeline.order)}
+    births = (position_of.get(storage.maker, -1) for storage in timeline.model.storages)
+    return [Lifetime(birth, max(birth, death)) for birth, death in zip(births, timeline.death, strict=True)]
 
 
 def shared_bytes(timeline: Timeline, pick: Callable[[Sequence[int]], int] = itemgetter(0)) -> list[SharedBytes]:
     """The buffers of an order. Where a step could overwrite several storages, `pick` chooses."""
     model, death = timeline.model, timeline.death
-    buffers = [SharedBytes([i], -1, death[i]) for i, storage in enumerate(model.storages) if storage.maker < 0]
+    buffers = [SharedBytes([index], -1, death[index]) for index, given in enumerate(model.storages) if given.maker < 0]
     buffer_of = {buffer.storages[0]: buffer for buffer in buffers}
-    for place, step in enumerate(timeline.order):
+    for position, step in enumerate(timeline.order):
         use = model.uses[step]
-        dying = [index for index in use.overwritable if death[index] == place]
+        dying = [index for index in use.overwritable if death[index] == position]
         for index in use.makes:
             if index in model.state:
                 buffer = buffer_of[model.state[index]]
-                buffer.idle = (buffer.last + 1, place - 1) if buffer.last + 1 < place else None
+                buffer.idle = (buffer.last + 1, position - 1) if buffer.last + 1 < position else None
             elif dying:
                 buffer = buffer_of[pick(dying)]
             else:
-                buffer = SharedBytes([], place, place)
+                buffer = SharedBytes([], position, position)
                 buffers.append(buffer)
             buffer.storages.append(index)
-            buffer.last = max(place, death[index])
+            buffer.last = max(position, death[index])
             buffer_of[index] = buffer
     return buffers

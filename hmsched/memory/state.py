@@ -1,10 +1,10 @@
 """Outputs that become the next run's inputs without a copy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
-from hmsched.errors import Error, suggestion
+from hmsched.errors import Error, listing, suggestion
 from hmsched.graph import Graph
 from hmsched.memory.storage import Storage
 from hmsched.units import format_shape
@@ -16,6 +16,35 @@ class Conflict(Error):
     """No order lets an output's storage lie on its input."""
 
     output: int
+
+
+def expand_pairs(state: Mapping[str, str], outputs: Sequence[str], inputs: Sequence[str]) -> dict[str, str]:
+    """The pairs by their full names. A `*` on each side pairs all whose names are the same where it stands."""
+    pairs: dict[str, str] = {}
+    for output, source in state.items():
+        is_pattern = output not in outputs and "*" in f"{output}{source}"
+        for new, old in _matching(str(output), str(source), outputs, inputs) if is_pattern else [(output, source)]:
+            if pairs.setdefault(new, old) != old:
+                raise Error(f"--state puts {new!r} on both {pairs[new]!r} and {old!r}; give it one input")
+    return pairs
+
+
+def _matching(output: str, source: str, outputs: Sequence[str], inputs: Sequence[str]) -> list[tuple[str, str]]:
+    pattern = f"{output}={source}"
+    if output.count("*") != 1 or source.count("*") != 1:
+        raise Error(f"--state {pattern!r} needs exactly one * on each side, as in 'present.*=past.*'")
+    head, tail = output.split("*")
+    pairs = []
+    for name in outputs:
+        if name.startswith(head) and name[len(head) :].endswith(tail):
+            pairs.append((name, source.replace("*", name[len(head) : len(name) - len(tail)])))
+    if not pairs:
+        raise Error(f"--state {pattern!r} matches no output; they are {listing(list(outputs))}")
+    for new, old in pairs:
+        if old not in inputs:
+            hint = suggestion(old, list(inputs))
+            raise Error(f"--state {pattern!r} pairs {new!r} with {old!r}, which is not an input; {hint}")
+    return pairs
 
 
 def check_pairs(graph: Graph, state: Mapping[str, str]) -> None:
@@ -31,8 +60,9 @@ def check_pairs(graph: Graph, state: Mapping[str, str]) -> None:
             raise Error(f"--state names {source!r}, which is not an input; {suggestion(source, list(graph.inputs))}")
         new, old = graph.tensors[output], graph.tensors[source]
         if (new.shape, new.dtype, new.bounded) != (old.shape, old.dtype, False):
+            new_shape = f"at most {format_shape(new.shape)}" if new.bounded else format_shape(new.shape)
             raise Error(
-                f"the state {output!r} is {'at most ' * new.bounded}{format_shape(new.shape)} {new.dtype} and "
+                f"the state {output!r} is {new_shape} {new.dtype} and "
                 f"{source!r} is {format_shape(old.shape)} {old.dtype}; a state must keep its shape and type"
             )
         if source in taken:
@@ -43,7 +73,7 @@ def check_pairs(graph: Graph, state: Mapping[str, str]) -> None:
 
 
 def order_for_state(
-    graph: Graph, storages: Sequence[Storage], overwritable: Sequence[tuple[int, ...]], pairs: Mapping[int, int]
+    graph: Graph, storages: Sequence[Storage], overwritable: Sequence[Container[int]], pairs: Mapping[int, int]
 ) -> tuple[tuple[int, ...], ...]:
     """Each step's predecessors, with every reader of an old state ahead of the maker of the new one."""
     if not pairs:

@@ -38,43 +38,63 @@ class Storage(NamedTuple):
     def needed(self) -> bool:
         return self.pinned or bool(self.readers)
 
+    @property
+    def can_die(self) -> bool:
+        """Whether its last reader frees its bytes for others."""
+        return not (self.pinned or self.external)
+
 
 def gather_storages(
     graph: Graph, sharing: Sharing, io: str, state: Mapping[str, str], copied: Container[str]
 ) -> tuple[list[Storage], dict[str, int]]:
     """The storages, and each tensor's index among them. Tensors in `copied` are never views."""
-    mode, outputs = _MODES[io], set(graph.outputs)
-    groups = [[name] for name in (*graph.inputs, *graph.captured)]
-    storage_of = {names[0]: index for index, names in enumerate(groups)}
-    given = len(groups)
-    # An edge is a storage with an input or an output in it; `fixed` ones have a place that a state pair decides.
-    edges, fixed = set(range(given)), {storage_of[name] for name in state.values()}
-    for node in graph.nodes:
-        source = sharing.viewed(graph, node)
-        for name in node.outputs:
-            index = None if source is None or name in copied else storage_of[source]
-            if index is not None and name in outputs:
-                stays = name in state and index == storage_of[state[name]]
-                if not stays and (index in fixed or (index in edges and (mode.distinct or name in state))):
-                    index = None
-            if index is None:
-                index = len(groups)
-                groups.append([])
-            groups[index].append(name)
-            storage_of[name] = index
-            if name in outputs:
-                edges.add(index)
-            if name in state:
-                fixed.add(index)
-
+    mode = _MODES[io]
+    groups, storage_of = _group_views(graph, sharing, mode, state, copied)
+    captured, old_states = set(graph.captured), set(state.values())
     storages = []
-    for index, names in enumerate(groups):
-        captured = len(graph.inputs) <= index < given
-        external = captured or (mode.external and index in edges)
+    for names in groups:
+        maker = graph.makers.get(names[0], -1)
+        has_output = not graph.output_set.isdisjoint(names)
+        external = names[0] in captured or (mode.external and (maker < 0 or has_output))
+        is_kept_input = maker < 0 and mode.keeps_inputs and names[0] not in old_states
         readers = graph.readers[names[0]]
         if len(names) > 1:
             readers = tuple(sorted({reader for name in names for reader in graph.readers[name]}))
-        pinned = not outputs.isdisjoint(names) or (index < given and mode.keeps_inputs and index not in fixed)
         size = 0 if external else graph.tensors[names[0]].bytes
-        storages.append(Storage(tuple(names), size, graph.makers.get(names[0], -1), readers, pinned, external))
+        storages.append(Storage(tuple(names), size, maker, readers, has_output or is_kept_input, external))
     return storages, storage_of
+
+
+def _group_views(
+    graph: Graph, sharing: Sharing, mode: IoMode, state: Mapping[str, str], copied: Container[str]
+) -> tuple[list[list[str]], dict[str, int]]:
+    """Each tensor that has bytes of its own, followed by its views; and each tensor's group."""
+    groups = [[name] for name in (*graph.inputs, *graph.captured)]
+    group_of = {names[0]: index for index, names in enumerate(groups)}
+    with_io = set(range(len(groups)))  # the groups with an input or an output in them
+    with_state = {group_of[name] for name in state.values()}  # those whose place a state pair decides
+
+    def may_join(name: str, group: int) -> bool:
+        if name in copied:
+            return False
+        if name not in graph.output_set:
+            return True
+        if name in state:
+            return group == group_of[state[name]] or group not in with_io
+        return group not in with_state and not (mode.distinct and group in with_io)
+
+    for node in graph.nodes:
+        source = sharing.viewed(graph, node)
+        for name in node.outputs:
+            if source is not None and may_join(name, group_of[source]):
+                group = group_of[source]
+            else:
+                group = len(groups)
+                groups.append([])
+            groups[group].append(name)
+            group_of[name] = group
+            if name in graph.output_set:
+                with_io.add(group)
+            if name in state:
+                with_state.add(group)
+    return groups, group_of

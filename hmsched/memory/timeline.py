@@ -6,14 +6,14 @@ from hmsched.memory.model import MemoryModel
 
 
 class Timeline:
-    """An order with the bytes live at each place in it. A stretch can be reordered at the cost of its own length."""
+    """An order with the bytes live at each position. A stretch can be reordered at the cost of its own length."""
 
     def __init__(self, model: MemoryModel, order: Sequence[int]) -> None:
         self.model = model
         self.order = list(order)
         self.during = [0] * len(order)
         self.before = [model.start_bytes] * (len(order) + 1)
-        # The place of each storage's last reader, and the order's length for one that never dies.
+        # The position of each storage's last reader, and the order's length for one that never dies.
         self.death = [len(order) if storage.pinned else -1 for storage in model.storages]
         self._measure(0, len(order))
 
@@ -28,19 +28,21 @@ class Timeline:
 
     def _measure(self, start: int, stop: int) -> None:
         model, death, order = self.model, self.death, self.order
-        uses, storages, claimed, left = model.uses, model.storages, model.claimed_bytes, model.left_bytes
-        for place in range(start, stop):
-            for index in uses[order[place]].reads:
+        uses, storages, claimed_bytes, left_bytes = model.uses, model.storages, model.claimed_bytes, model.left_bytes
+        for position in range(start, stop):
+            for index in uses[order[position]].reads:
                 if death[index] < stop:
-                    death[index] = place
-        live = self.before[start]
-        for place in range(start, stop):
-            step = order[place]
-            freed = overwritten = 0
+                    death[index] = position
+        live_bytes = self.before[start]
+        for position in range(start, stop):
+            step = order[position]
+            overwritable = uses[step].overwritable
+            freed_bytes = saved_bytes = 0
             for index in uses[step].reads:
-                if death[index] == place:
-                    freed += storages[index].bytes
-                    if index in uses[step].overwritable:
-                        overwritten = storages[index].bytes
-            self.during[place] = live + claimed[step] - overwritten
-            self.before[place + 1] = live = live + left[step] - freed
+                if death[index] == position:
+                    freed_bytes += storages[index].bytes
+                    if index in overwritable and overwritable[index] > saved_bytes:
+                        saved_bytes = overwritable[index]
+            self.during[position] = live_bytes + claimed_bytes[step] - saved_bytes
+            live_bytes += left_bytes[step] - freed_bytes
+            self.before[position + 1] = live_bytes

@@ -9,6 +9,7 @@ from hmsched.clock import Clock
 from hmsched.graph import Graph, Node
 from hmsched.memory import MemoryModel, Sharing, build_model
 from hmsched.memory.storage import BODY
+from hmsched.planner.overlapping import search_overlapping
 from hmsched.planner.search import Found, Search
 
 
@@ -62,7 +63,9 @@ class Solution:
 
 def solve(problem: Problem, clock: Clock) -> Solution:
     model, kernels, bodies = memory_model(problem, clock)
-    return Solution(problem, problem.search.run(model, clock), kernels, bodies)
+    search = problem.search
+    found = search_overlapping(search, model, clock) if problem.sharing.overlap else search.run(model, clock)
+    return Solution(problem, found, kernels, bodies)
 
 
 def memory_model(problem: Problem, clock: Clock) -> tuple[MemoryModel, list[Kernel], dict[int, list[Solution]]]:

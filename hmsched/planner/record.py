@@ -5,6 +5,7 @@ from hmsched.frozen import FrozenDict
 from hmsched.memory import tensor_lifetimes
 from hmsched.planner.problem import Solution
 from hmsched.plans import Body, Options, PlacedTensor, Plan, Scratch, Step
+from hmsched.plans.buffers import with_occupied_bytes
 from hmsched.plans.plan import recorded
 from hmsched.sched import describe_hierarchy
 
@@ -19,10 +20,12 @@ def record(solution: Solution, options: Options, clock: Clock) -> Plan:
     timeline = found.placement.timeline
     step_numbers = sorted(range(len(timeline.order)), key=timeline.order.__getitem__)
     cut_short = found.baselines_cut_short or found.placement.tflite.cut_short
+    whole = _body(solution, 0)
+    live_bytes = [step.live_bytes for step in whole.steps]
     return Plan(
         **recorded(graph, options),
         state=FrozenDict(solution.problem.state),
-        peak_bytes=timeline.peak,
+        peak_bytes=max([timeline.model.input_bytes, *live_bytes]),
         peak_lower_bound=solution.peak_bound,
         arena_bytes=solution.arena_bytes,
         arena_lower_bound=solution.arena_bound,
@@ -32,9 +35,9 @@ def record(solution: Solution, options: Options, clock: Clock) -> Plan:
         baselines=FrozenDict(found.baselines),
         tflite_arena_bytes=found.placement.tflite.size,
         notes=(_CUT_SHORT_NOTE,) if cut_short else (),
-        steps=_steps(solution, 0),
-        tensors=_tensors(solution, 0),
-        hierarchy=describe_hierarchy(timeline, found.cell_of, step_numbers),
+        steps=whole.steps,
+        tensors=whole.tensors,
+        hierarchy=describe_hierarchy(timeline, found.cell_of, step_numbers, live_bytes),
     )
 
 
@@ -86,5 +89,7 @@ def _tensors(solution: Solution, base: int) -> tuple[PlacedTensor, ...]:
 
 
 def _body(solution: Solution, base: int) -> Body:
-    graph = solution.graph
-    return Body(graph.name, graph.inputs, graph.outputs, _steps(solution, base), _tensors(solution, base))
+    graph, steps, tensors = solution.graph, _steps(solution, base), _tensors(solution, base)
+    if solution.problem.sharing.overlap:
+        steps = with_occupied_bytes(steps, tensors)
+    return Body(graph.name, graph.inputs, graph.outputs, steps, tensors)

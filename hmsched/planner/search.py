@@ -42,6 +42,18 @@ class Found:
     baselines: dict[str, Baseline]
     baselines_cut_short: bool = False  # the time ran out, so their arenas are above what TFLite's rule gives
 
+    @classmethod
+    def beside(
+        cls, plain: dict[str, Placement], chosen: Placement, cell_of: Sequence[int], peak_bound: int, arena_bound: int
+    ) -> "Found":
+        """With the `plain` orders as its baselines."""
+        baselines = {
+            name: Baseline(placement.timeline.peak, placement.tflite.size, tuple(placement.timeline.during))
+            for name, placement in plain.items()
+        }
+        cut_short = any(placement.tflite.cut_short for placement in plain.values())
+        return cls(chosen, cell_of, peak_bound, arena_bound, baselines, cut_short)
+
 
 @dataclass(frozen=True)
 class Search:
@@ -54,12 +66,7 @@ class Search:
 
     def run(self, model: MemoryModel, clock: Clock) -> Found:
         cells, rounded = Cells(model, clock.share(0.3)), model.rounded(self.alignment)
-        stored = self.pack(Timeline(model, file_order(model)), clock)
-        order = reverse_post_order(model)
-        plain = {
-            "file": stored,
-            "rpo": stored if order == stored.timeline.order else self.pack(Timeline(model, order), clock),
-        }
+        plain = self.plain_placements(model, clock)
         if self.scheduler in plain:
             placement = plain[self.scheduler]
             peak_bound = arena_bound = quick_bound(placement.timeline, clock.share(0.3))
@@ -69,13 +76,14 @@ class Search:
         else:
             candidates, peak_bound, arena_bound = self._search(rounded, cells, list(plain.values()), clock)
         arena_bound = max(arena_bound, round_up(peak_bound, self.alignment))
-        baselines = {
-            name: Baseline(placement.timeline.peak, placement.tflite.size, tuple(placement.timeline.during))
-            for name, placement in plain.items()
-        }
-        chosen = self._place(candidates, arena_bound, clock)
-        cut_short = any(placement.tflite.cut_short for placement in plain.values())
-        return Found(chosen, cells.cell_of, peak_bound, arena_bound, baselines, cut_short)
+        placement = self._place(candidates, arena_bound, clock)
+        return Found.beside(plain, placement, cells.cell_of, peak_bound, arena_bound)
+
+    def plain_placements(self, model: MemoryModel, clock: Clock) -> dict[str, Placement]:
+        """The orders that need no search, by their schedulers' names."""
+        stored, order = self.pack(Timeline(model, file_order(model)), clock), reverse_post_order(model)
+        rpo = stored if order == stored.timeline.order else self.pack(Timeline(model, order), clock)
+        return {"file": stored, "rpo": rpo}
 
     def _search(
         self, rounded: MemoryModel, cells: Cells, plain: list[Placement], clock: Clock

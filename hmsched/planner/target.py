@@ -13,6 +13,8 @@ from hmsched.errors import Error
 from hmsched.graph import Graph, Node
 from hmsched.graph.fuse import Pattern
 from hmsched.memory import REUSE, Sharing
+from hmsched.memory.sharing import Overlap
+from hmsched.memory.state import expand_pairs
 from hmsched.planner.fusing import solve_fused
 from hmsched.planner.problem import Kernel, Problem, Solution, solve
 from hmsched.planner.record import record
@@ -51,6 +53,7 @@ class Target(ABC):
     rounds_sizes = False  # the runtime rounds every size up itself, so the raw peak is of no interest
     default_reuse = "inplace"
     inplace: Sharing = REUSE["inplace"]  # what its kernels may share under --reuse inplace
+    overlap: Overlap | None = REUSE["overlap"].overlap  # and what more under --reuse overlap
     fusions: tuple[Pattern, ...] = ()
     own_options: tuple[str, ...] = ()  # those that a target refuses unless it lists them here
     notes: tuple[str, ...] = ()
@@ -65,13 +68,16 @@ class Target(ABC):
         if options.fuse and not self.fusions:
             raise Error(f"{self.name} runs the file's operators as they are; leave --fuse out")
         reuse, align = options.reuse or self.default_reuse, options.align or self.alignment
-        return replace(options, target=self.name, reuse=reuse, align=align)
+        state = options.state and expand_pairs(options.state, graph.outputs, graph.inputs)
+        return replace(options, target=self.name, reuse=reuse, align=align, state=state)
 
     def sharing(self, reuse: str | None) -> Sharing:
         """The target's own rules, or as much of a stricter level as they allow."""
         level = REUSE[reuse or self.default_reuse]
         if level is REUSE["inplace"]:
             return self.inplace
+        if level is REUSE["overlap"]:
+            return replace(self.inplace, overlap=self.overlap)
         return Sharing(
             level.views, level.overwriters & (self.inplace.overwriters | self.inplace.views), level.first_only
         )
@@ -91,7 +97,7 @@ class Target(ABC):
             sharing=self.sharing(options.reuse),
             kernel_of=partial(self.kernel, options=options),
             io=options.io,
-            state={**graph.state, **(options.state or {})},
+            state={**graph.state, **expand_pairs(options.state or {}, graph.outputs, graph.inputs)},
             search=Search(options.scheduler, options.allocator, options.align or self.alignment, tolerance),
         )
 

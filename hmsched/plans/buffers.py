@@ -1,7 +1,8 @@
 """The arena as rectangles of steps by bytes."""
 
+from bisect import insort
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hmsched.plans.parts import PlacedTensor, Step
 
@@ -67,3 +68,28 @@ def skyline(buffers: Sequence[PlacedBuffer], steps: int) -> list[int]:
     for buffer in sorted(buffers, key=lambda buffer: buffer.offset + buffer.bytes):
         tops[buffer.first + 1 : buffer.last + 2] = buffer.offset + buffer.bytes
     return [int(top) for top in tops]
+
+
+def occupied_bytes(buffers: Sequence[PlacedBuffer], steps: int) -> list[int]:
+    """How many bytes are held at each step. Those in which buffers overlap count once."""
+    waiting = sorted(buffers, key=lambda buffer: -buffer.first)
+    live: list[tuple[int, int, int]] = []  # each buffer's offset, end and last step, by offset
+    totals = []
+    for step in range(steps):
+        while waiting and waiting[-1].first <= step:
+            buffer = waiting.pop()
+            insort(live, (buffer.offset, buffer.offset + buffer.bytes, buffer.last))
+        live = [entry for entry in live if entry[2] >= step]
+        total = top = 0
+        for offset, end, _ in live:
+            if end > top:
+                total += end - max(offset, top)
+                top = end
+        totals.append(total)
+    return totals
+
+
+def with_occupied_bytes(steps: Sequence[Step], tensors: Sequence[PlacedTensor]) -> tuple[Step, ...]:
+    """The steps with their live bytes as the layout has them, which is what counts where buffers may overlap."""
+    totals = occupied_bytes(placed_buffers(steps, tensors), len(steps))
+    return tuple(replace(step, live_bytes=total) for step, total in zip(steps, totals, strict=True))

@@ -1,17 +1,17 @@
 """Every plan passes through here. The checker plays the plan through, and shares no logic with the search."""
 
-from bisect import bisect_left, insort
 from collections.abc import Iterator
-from math import prod
 
 from hmsched.errors import Error
 from hmsched.graph import Graph, Node
-from hmsched.graph.traits import TRAITS, Trait, late_inputs
+from hmsched.graph.traits import TRAITS, Trait
 from hmsched.memory import Sharing
+from hmsched.plans.holdings import Holdings, Span
+from hmsched.plans.overwriting import Referee
 from hmsched.plans.parts import Body, Step
 from hmsched.plans.plan import Plan
 
-Span = tuple[int, int]
+_SCRATCH = ""  # the name under which a step holds its scratch
 
 
 class UnsoundPlan(Error):
@@ -33,13 +33,15 @@ def faults(plan: Plan, sharing: Sharing, figures: bool = True) -> Iterator[str]:
     for output, source in plan.state.items():
         if play.span(output) != play.span(source):
             yield f"the state {output!r} does not lie on {source!r}"
-    if not figures:
-        return
-    if play.live_bytes[1:] != [step.live_bytes for step in plan.steps] or max(play.live_bytes) != plan.peak_bytes:
-        yield f"the steps need other bytes than the plan says, with a peak of {max(play.live_bytes)}"
-    if (
-        plan.peak_lower_bound > min(plan.peak_bytes, plan.arena_lower_bound)
-        or plan.arena_lower_bound > plan.arena_bytes
+    if figures:
+        yield from _wrong_figures(plan, play.live_bytes)
+
+
+def _wrong_figures(plan: Plan, live_bytes: list[int]) -> Iterator[str]:
+    if live_bytes[1:] != [step.live_bytes for step in plan.steps] or max(live_bytes) != plan.peak_bytes:
+        yield f"the steps need other bytes than the plan says, with a peak of {max(live_bytes)}"
+    if not (
+        plan.peak_lower_bound <= plan.arena_lower_bound <= plan.arena_bytes and plan.peak_lower_bound <= plan.peak_bytes
     ):
         yield "a lower bound is above the figure that it bounds"
     if plan.arena_bytes % plan.alignment or plan.optimal != (plan.arena_bytes == plan.arena_lower_bound):
@@ -52,36 +54,29 @@ class _Play:
     def __init__(
         self, graph: Graph, body: Body, sharing: Sharing, room: Span, alignment: int, kept: set[str], external: bool
     ) -> None:
-        self.graph, self.body, self.sharing, self.room, self.alignment = graph, body, sharing, room, alignment
-        self.placed = {tensor.name: tensor for tensor in body.tensors}
-        self.last_use = {name: k for k, step in enumerate(body.steps) if step.node for name in step.node.reads}
-        self.last_use |= dict.fromkeys((*graph.outputs, *kept), len(body.steps))
-        self.outside = set(graph.captured) | ({*graph.inputs, *graph.outputs} if external else set())
-        self.holders: dict[Span, set[str]] = {}
-        self.spans: list[Span] = []
-        self.live = 0
+        self._graph, self._body, self._sharing, self._room, self._alignment = graph, body, sharing, room, alignment
+        self._placed = {tensor.name: tensor for tensor in body.tensors}
+        self._last_use = {
+            name: number for number, step in enumerate(body.steps) if step.node for name in step.node.reads
+        }
+        self._last_use |= dict.fromkeys((*graph.outputs, *kept), len(body.steps))
+        self._outside = {*graph.captured, *graph.inputs, *graph.outputs} if external else set(graph.captured)
+        self._holdings = Holdings()
+        self._referee = Referee(graph, sharing, self.span)
         self.live_bytes: list[int] = []  # before the first step, and during each
 
     def span(self, name: str) -> Span:
-        tensor = self.placed.get(name)
+        tensor = self._placed.get(name)
         return (0, 0) if tensor is None or tensor.offset is None else (tensor.offset, tensor.offset + tensor.bytes)
 
     def faults(self) -> Iterator[str]:
-        graph = self.graph
-        nodes = [step.node for step in self.body.steps]
-        if sorted(map(id, nodes)) != sorted(map(id, graph.nodes)):
+        graph, steps = self._graph, self._body.steps
+        if sorted(id(step.node) for step in steps) != sorted(map(id, graph.nodes)):
             yield "the steps are not the model's nodes, each once"
-        yield from self._tensor_faults()
-        for name in graph.inputs:
-            for other in self._holders_of(self.span(name)):
-                yield f"the inputs {name!r} and {other!r} overlap"
-            self._hold(name, self.span(name))
-        self.live_bytes.append(self.live)
-        for name in graph.inputs:
-            if name not in self.last_use:
-                self._release(name, self.span(name))
+        yield from self._misplaced_tensors()
+        yield from self._fill_inputs()
         made, done = {*graph.inputs, *graph.captured}, set()
-        for number, step in enumerate(self.body.steps):
+        for number, step in enumerate(steps):
             node = step.node
             assert node is not None
             if not made.issuperset(node.reads) or not all(id(graph.nodes[other]) in done for other in node.after):
@@ -90,84 +85,67 @@ class _Play:
             made.update(node.outputs)
             done.add(id(node))
 
-    def _tensor_faults(self) -> Iterator[str]:
-        views = [(n.inputs[0], n.outputs[0]) for n in self.graph.nodes if n.kind in self.sharing.views and not n.parts]
-        joined = set(self.outside)
-        for pair in (*reversed(views), *views):  # back from the outputs to what they view, then on to all its views
-            if not joined.isdisjoint(pair):
-                joined.update(pair)
-        for name, tensor in self.graph.tensors.items():
-            placed = self.placed.get(name)
+    def _misplaced_tensors(self) -> Iterator[str]:
+        callers = self._callers_tensors()
+        for name, tensor in self._graph.tensors.items():
+            placed = self._placed.get(name)
             if placed is None or placed.offset is None:
-                if name not in (joined if placed else self.graph.captured):
+                if name not in (callers if placed else self._graph.captured):
                     yield f"{name!r} has no offset"
-            elif placed.offset % self.alignment or not self._inside(self.span(name)):
+            elif placed.offset % self._alignment or not self._is_in_room(self.span(name)):
                 yield f"{name!r} is misaligned or outside the arena"
             if placed and (placed.bytes, placed.shape, placed.dtype) != (tensor.bytes, tensor.shape, tensor.dtype):
                 yield f"{name!r} is planned at another size than it has"
 
+    def _callers_tensors(self) -> set[str]:
+        """Those that lie outside the arena, with all that share their bytes through views."""
+        nodes = (node for node in self._graph.nodes if node.kind in self._sharing.views and not node.parts)
+        views = [(node.inputs[0], node.outputs[0]) for node in nodes]
+        outside = set(self._outside)
+        for pair in (*reversed(views), *views):  # back from the outputs to what they view, then on to all its views
+            if not outside.isdisjoint(pair):
+                outside.update(pair)
+        return outside
+
+    def _fill_inputs(self) -> Iterator[str]:
+        for name in self._graph.inputs:
+            for other in self._holdings.holders_of(self.span(name)):
+                yield f"the inputs {name!r} and {other!r} overlap"
+            self._holdings.hold(name, self.span(name))
+        self.live_bytes.append(self._holdings.held_bytes)
+        for name in self._graph.inputs:
+            if name not in self._last_use:
+                self._holdings.release(name)
+
     def _run(self, number: int, step: Step, node: Node) -> Iterator[str]:
-        if (
-            sum(part.kind != "Pad" and Trait.POINTWISE not in TRAITS.get(part.kind, Trait.NONE) for part in node.parts)
-            > 1
-        ):
-            yield f"step {number}, {step.name!r}, fuses more than one operator that is not pointwise"
-        writes = [(name, self.span(name)) for name in node.outputs]
+        where = f"step {number}, {step.name!r},"
+        if sum(not _fuses_freely(part) for part in node.parts) > 1:
+            yield f"{where} fuses more than one operator that is not pointwise"
         scratch = (step.scratch.offset, step.scratch.offset + step.scratch.bytes) if step.scratch else (0, 0)
-        if step.scratch:
-            writes.append(("", scratch))
-            if not self._inside(scratch):
-                yield f"step {number}, {step.name!r}, has scratch outside the arena"
-        for name, span in writes:
-            is_view = name and node.kind in self.sharing.views and not node.parts and self.span(node.inputs[0]) == span
-            for other in () if is_view else self._holders_of(span):
-                if not (name and self.last_use.get(other) == number and self._may_overwrite(node, name, other)):
-                    yield f"step {number}, {step.name!r}, writes {name or 'scratch'!r} over {other!r}, which is needed"
-            self._hold(name, span)
-        self.live_bytes.append(self.live)
+        if not self._is_in_room(scratch):
+            yield f"{where} has scratch outside the arena"
+        self._referee.begin(node)
+        for name in node.outputs:
+            for victim in () if self._referee.is_view(node) else self._holdings.holders_of(self.span(name)):
+                if harm := self._referee.harm(node, name, victim, dies=self._last_use.get(victim) == number):
+                    yield f"{where} writes {name!r} over {victim!r}, {harm}"
+            self._holdings.hold(name, self.span(name))
+        for victim in self._holdings.holders_of(scratch):
+            yield f"{where} writes 'scratch' over {victim!r}, which is needed"
+        self._holdings.hold(_SCRATCH, scratch)
+        self.live_bytes.append(self._holdings.held_bytes)
+
         if len(step.bodies) != len(node.bodies):
-            yield f"step {number}, {step.name!r}, has no plan for a body"
+            yield f"{where} has no plan for a body"
         for graph, body in zip(node.bodies, step.bodies, strict=False):
-            yield from _Play(graph, body, self.sharing, scratch, self.alignment, set(graph.inputs), False).faults()
-        self._release("", scratch)
-        for name in (*node.reads, *node.outputs):
-            if self.last_use.get(name, number) == number:
-                self._release(name, self.span(name))
+            yield from _Play(graph, body, self._sharing, scratch, self._alignment, set(graph.inputs), False).faults()
+        for name in (_SCRATCH, *node.reads, *node.outputs):
+            if self._last_use.get(name, number) == number:
+                self._holdings.release(name)
 
-    def _may_overwrite(self, node: Node, output: str, victim: str) -> bool:
-        a, b = self.graph.tensors[output], self.graph.tensors[victim]
-        if self.span(output) != self.span(victim) or (prod(a.shape), a.count_class) != (prod(b.shape), b.count_class):
-            return False
-        tainted = {victim}
-        for part in node.unfused:
-            if not tainted.isdisjoint(part.reads):
-                if part.kind not in self.sharing.overwriters or not tainted.isdisjoint(late_inputs(part)):
-                    return False
-                tainted.update(part.outputs)
-        return len(node.outputs) == 1
+    def _is_in_room(self, span: Span) -> bool:
+        return span[0] == span[1] or self._room[0] <= span[0] < span[1] <= self._room[1]
 
-    def _inside(self, span: Span) -> bool:
-        return span[0] == span[1] or self.room[0] <= span[0] < span[1] <= self.room[1]
 
-    def _holders_of(self, span: Span) -> list[str]:
-        """Live spans never overlap unless they are equal, so those that meet `span` are neighbours."""
-        names: list[str] = []
-        index = bisect_left(self.spans, (span[1], 0)) - 1
-        while span[0] < span[1] and index >= 0 and self.spans[index][1] > span[0]:
-            names += sorted(self.holders[self.spans[index]])
-            index -= 1
-        return names
-
-    def _hold(self, name: str, span: Span) -> None:
-        if span[0] < span[1]:
-            if span not in self.holders:
-                insort(self.spans, span)
-                self.live += span[1] - span[0]
-            self.holders.setdefault(span, set()).add(name)
-
-    def _release(self, name: str, span: Span) -> None:
-        if span in self.holders:
-            self.holders[span].discard(name)
-            if not self.holders[span]:
-                del self.holders[span], self.spans[bisect_left(self.spans, span)]
-                self.live -= span[1] - span[0]
+def _fuses_freely(part: Node) -> bool:
+    return part.kind == "Pad" or Trait.POINTWISE in TRAITS.get(part.kind, Trait.NONE)

@@ -20,7 +20,7 @@ _OTHER_NAMES = {"dim": "dims", "input_shape": "input_shapes", "max_shape": "max_
 FilePath = str | os.PathLike[str]
 Size = int | str  # bytes, or text such as "256KiB"
 Shapes = Mapping[str, str | Sequence[int]]
-Reuse = Literal["inplace", "hmcos", "none"]
+Reuse = Literal["inplace", "overlap", "hmcos", "none"]
 Io = Literal["shared", "kept", "external"]
 
 

@@ -59,12 +59,12 @@ def emptiest_before(model: MemoryModel, step: int, required: Iterable[int], cloc
 def least_during(model: MemoryModel, step: int, clock: Clock, after: Sequence[int] = ()) -> int:
     """The least that is live while `step` runs, over all orders that run it `after` the given steps."""
     options = []
-    for index in model.uses[step].overwritable:
+    for index, saved_bytes in model.uses[step].overwritable.items():
         others = [reader for reader in model.storages[index].readers if reader != step]
         if not others or closure([step], model.successors).isdisjoint(others):
-            options.append(emptiest_before(model, step, [*after, *others], clock)[1] - model.storages[index].bytes)
-            if not others:
-                return model.claimed_bytes[step] + options[-1]
+            options.append(emptiest_before(model, step, [*after, *others], clock)[1] - saved_bytes)
+            if not others:  # this one is always there to be had, and the later ones save no more
+                return model.claimed_bytes[step] + min(options)
     return model.claimed_bytes[step] + min([emptiest_before(model, step, after, clock)[1], *options])
 
 
@@ -75,7 +75,7 @@ def own_need(model: MemoryModel) -> int:
     needs = (
         claimed
         + sum(storages[index].bytes for index in use.reads if storages[index].maker >= 0 or not storages[index].pinned)
-        - (storages[use.overwritable[0]].bytes if use.overwritable else 0)
+        - max(use.overwritable.values(), default=0)
         for use, claimed in zip(model.uses, model.claimed_bytes, strict=True)
     )
     return max(model.input_bytes, sum(s.bytes for s in storages if s.pinned), kept + max(needs, default=0))

@@ -105,13 +105,18 @@ class Cells:
         return cell_of
 
 
-def describe_hierarchy(timeline: Timeline, cell_of: Sequence[int], names: Sequence[int] | None = None) -> Hierarchy:
-    """The cells with their sequences and peaks in an order. Steps are given as `names[step]`, if there are names."""
+def describe_hierarchy(
+    timeline: Timeline, cell_of: Sequence[int], names: Sequence[int] | None = None, live_bytes: Sequence[int] = ()
+) -> Hierarchy:
+    """The cells with their sequences and peaks in an order, by the timeline or else by a layout's `live_bytes`.
+
+    Steps are given as `names[step]`, if there are names.
+    """
     model = timeline.model
     sequence_of: dict[int, list[int]] = {}
     cells: dict[int, list[list[int]]] = {}
     peaks: dict[int, int] = {}
-    for step, live in zip(timeline.order, timeline.during, strict=True):
+    for step, live in zip(timeline.order, live_bytes or timeline.during, strict=True):
         cell, earlier = cell_of[step], model.predecessors[step]
         if len(earlier) == 1 and _continues(model, earlier[0]) and cell_of[earlier[0]] == cell:
             sequence_of[step] = sequence_of[earlier[0]]

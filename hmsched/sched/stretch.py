@@ -59,17 +59,18 @@ def stretch_of(timeline: Timeline, start: int, stop: int, unchecked: Container[i
     moves: list[Move] = []
     move_of: dict[int, int] = {}
     contested: dict[int, list[int]] = {}
+    closed: set[int] = set()  # moves that may save more than they free, and so can absorb nothing
     for step in steps:
         use = model.uses[step]
         dying = [index for index in use.reads if step in readers.get(index, ())]
         sole = [index for index in dying if len(readers[index]) == 1]
-        saved = max((model.storages[index].bytes for index in sole if index in use.overwritable), default=0)
+        saved = max((use.overwritable.get(index, 0) for index in sole), default=0)
         hill = _UNCHECKED if step in unchecked else model.claimed_bytes[step] - saved
         move = Move([step], hill, model.left_bytes[step] - sum(model.storages[index].bytes for index in sole))
         earlier_moves = {move_of[other] for other in model.predecessors[step] if other in inside}
         if len(sole) == len(dying) and len(earlier_moves) == 1:
             (number,) = earlier_moves
-            if _absorbs(moves[number], move):
+            if number not in closed and _absorbs(moves[number], move):
                 move_of[step] = number
                 continue
         move_of[step] = len(moves)
@@ -79,16 +80,19 @@ def stretch_of(timeline: Timeline, start: int, stop: int, unchecked: Container[i
         moves.append(move)
         if len(sole) < len(dying):
             contested[step] = [index for index in dying if index not in sole]
+            if any(use.overwritable.get(index, 0) > model.storages[index].bytes for index in contested[step]):
+                closed.add(move_of[step])
 
     masks = {index: sum({1 << move_of[step] for step in group}) for index, group in readers.items() if len(group) > 1}
     for step, indices in contested.items():
         move, use = moves[move_of[step]], model.uses[step]
-        always_overwrites = move.hill < model.claimed_bytes[step]
+        always_saved = model.claimed_bytes[step] - move.hill
         for index in indices:
-            entry = (masks[index] & ~(1 << move_of[step]), model.storages[index].bytes)
-            move.shared.append(entry)
-            if index in use.overwritable and not always_overwrites:
-                move.overwrites.append(entry)
+            others = masks[index] & ~(1 << move_of[step])
+            move.shared.append((others, model.storages[index].bytes))
+            if use.overwritable.get(index, 0) > always_saved:
+                move.overwrites.append((others, use.overwritable[index] - always_saved))
+        move.overwrites.sort(key=lambda overwrite: -overwrite[1])
     _find_effects(moves)
     return Stretch(moves, timeline.before[start])
 

@@ -22,6 +22,12 @@ def target_for(graph: Graph, options: Options) -> Target:
         for name in other.own_options:
             if options.is_given(name) and name not in target.own_options:
                 raise Error(f"{flag(name)} is for the target {other.name}; add --target {other.name}")
+    if options.reuse == "overlap" and options.target is None and file_format != "onnx":
+        choices = ", ".join(name for name, other in TARGETS.items() if file_format in other.formats)
+        raise Error(
+            "--reuse overlap is safe only for the kernels that it was planned for; "
+            f"name your firmware's with --target, one of {choices}"
+        )
     if file_format not in target.formats:
         others = ", ".join(name for name, other in TARGETS.items() if file_format in other.formats)
         with about(graph.name):

@@ -10,6 +10,7 @@ from hmsched.clock import Clock, OutOfTime
 from hmsched.errors import Error
 from hmsched.graph import Graph
 from hmsched.memory import Timeline
+from hmsched.memory.relaxed import bounding_model
 from hmsched.planner.problem import Solution
 from hmsched.planner.record import record
 from hmsched.planner.search import Found, Search
@@ -86,7 +87,8 @@ def _spend_idle_bytes(
     choices = _all_choices(model.graph)
     chooser = Chooser(base, choices, capacity, search, constant_allowance, clock)
     chosen, placement = chooser.run()
-    if search.scheduler == "hierarchical" and (order := _roomier_order(base.timeline, chosen, chooser)):
+    may_reorder = search.scheduler == "hierarchical" and not model.sharing.overlap
+    if may_reorder and (order := _roomier_order(base.timeline, chosen, chooser)):
         other = search.pack(Timeline(model, order), clock)
         if layout := search.pack_within(other.buffers, capacity, clock):
             rival = replace(chooser, base=replace(other, layout=layout)).run()
@@ -94,11 +96,13 @@ def _spend_idle_bytes(
     peak_bound, arena_bound = found.peak_bound, found.arena_bound
     final = placement.timeline
     if placement.layout.size > arena_bound:  # the scratch itself may be what needs the bytes
-        arena_bound = max(arena_bound, quick_bound(Timeline(final.model.rounded(alignment), final.order), clock))
+        rounded = bounding_model(final.model, alignment, alignment)
+        arena_bound = max(arena_bound, quick_bound(Timeline(rounded, final.order), clock))
         placement = search.tighten(placement, clock) if search.allocator == "best" else placement
     placement = replace(placement, tflite=greedy.tflite(placement.buffers, alignment, clock))
     if final.peak > peak_bound:
-        peak_bound = min(arena_bound, max(peak_bound, quick_bound(final, clock)))
+        unrounded = Timeline(bounding_model(final.model, alignment, 1), final.order)
+        peak_bound = min(arena_bound, max(peak_bound, quick_bound(unrounded, clock)))
     return replace(found, placement=placement, peak_bound=peak_bound, arena_bound=arena_bound), chosen
 
 

@@ -8,6 +8,7 @@ from math import inf
 from hmsched.arena.buffers import Buffer, Layout, layout_of
 from hmsched.clock import Clock
 from hmsched.memory import MemoryModel, Timeline
+from hmsched.memory.relaxed import bounding_model
 from hmsched.planner.search import Placement, Search
 from hmsched.targets.arm.algorithms import Choice
 from hmsched.units import round_up
@@ -36,7 +37,8 @@ class Chooser:
 
     def run(self) -> tuple[dict[int, Choice], Placement]:
         timeline = self.base.timeline
-        live = Timeline(timeline.model.rounded(self.search.alignment), timeline.order).during
+        alignment = self.search.alignment
+        live = Timeline(bounding_model(timeline.model, alignment, alignment), timeline.order).during
         self._place = place = {step: number for number, step in enumerate(timeline.order)}
         fitting = {
             step: [c for c in own if c.work <= own[0].work and live[place[step]] + c.scratch_bytes <= self.capacity]

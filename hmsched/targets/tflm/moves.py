@@ -8,6 +8,7 @@ from typing import TypeVar
 from hmsched.arena.buffers import Buffer
 from hmsched.arena.solver import FirstFit
 from hmsched.plans import Body, Plan, Step
+from hmsched.plans.buffers import input_bytes, with_occupied_bytes
 from hmsched.units import round_up
 
 _Part = TypeVar("_Part", Plan, Body)
@@ -77,7 +78,13 @@ def _moved(plan: Plan, offsets: Mapping[_Key, int]) -> Plan:
         _shifted_step(step, offsets["hole", number] - step.scratch.offset) if step.scratch else step
         for number, step in enumerate(plan.steps)
     ]
-    return _with(plan, steps, [offsets["buffer", tensor.buffer] for tensor in plan.tensors])
+    moved = _with(plan, steps, [offsets["buffer", tensor.buffer] for tensor in plan.tensors])
+    if plan.reuse != "overlap":
+        return moved
+    measured = with_occupied_bytes(moved.steps, moved.tensors)  # buffers that overlapped may now lie apart
+    return replace(
+        moved, steps=measured, peak_bytes=max([input_bytes(moved.buffers), *(step.live_bytes for step in measured)])
+    )
 
 
 def _shifted_step(step: Step, distance: int) -> Step:

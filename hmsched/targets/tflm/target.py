@@ -13,6 +13,7 @@ from hmsched.planner.target import Trial
 from hmsched.plans import Options, Plan, Verification
 from hmsched.targets.generic import Generic
 from hmsched.targets.tflm.kernels import ALIGNMENT, KERNELS, REFERENCE, SHARING, scratch_requests, sharing_twins
+from hmsched.targets.tflm.overlap import overlap_of
 
 _UNMEASURED = "The scratch of CMSIS-NN's kernels comes from reading their source, not from a run on a device."
 
@@ -27,7 +28,7 @@ class Micro(Generic):
     stock_planners = FrozenDict(tflm="TFLite Micro")
 
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name, self.overlap = name, overlap_of(name)
         if name == REFERENCE:
             self.formats, self.fusions = ("tflite",), ()
         else:  # an ONNX model spells one int8 kernel as several operators

@@ -1,0 +1,149 @@
+"""The search for an order and a layout under `--reuse overlap`."""
+
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from hmsched.arena import greedy
+from hmsched.arena.buffers import Buffer, Layout
+from hmsched.arena.groups import Groups
+from hmsched.arena.overlapping import pack_groups
+from hmsched.clock import Clock, OutOfTime
+from hmsched.memory import MemoryModel, Timeline
+from hmsched.memory.overlaps import Overlaps
+from hmsched.memory.relaxed import relaxed_model
+from hmsched.planner.search import Found, Placement, Search
+from hmsched.planner.ties import OverlappingOrder
+from hmsched.sched import hierarchical
+from hmsched.sched.bounds import quick_bound
+from hmsched.sched.hierarchy import Cells
+from hmsched.sched.orders import shuffled_within
+
+_MOVES = 1000  # of the packer's search, for each promising attempt
+_PROMISING = 3  # attempts of a round that get that search
+_OTHER_ATTEMPTS = 12  # in the second round, with other orders and ties
+_NEAR = 0.002  # of what the order needs; closer than this, the second round is not worth its time
+
+
+class _Attempt(NamedTuple):
+    order: OverlappingOrder
+    groups: Groups
+    least_bytes: int  # that any layout of this order needs
+    layout: Layout
+
+
+def search_overlapping(search: Search, model: MemoryModel, clock: Clock) -> Found:
+    """Orders are searched in the relaxed model, which also gives the bounds. Then the best of them are packed."""
+    overlaps = Overlaps(model, search.alignment)
+    if not overlaps:
+        return search.run(model, clock)
+    relaxed, plain = relaxed_model(overlaps, search.alignment), search.plain_placements(model, clock)
+    cells = Cells(relaxed, clock.share(0.3))
+    starts = {name: Timeline(relaxed, placement.timeline.order) for name, placement in plain.items()}
+    if search.scheduler in starts:
+        timelines = [starts[search.scheduler]]
+        arena_bound = quick_bound(timelines[0], clock.share(0.2))
+    else:
+        searched, arena_bound = hierarchical(relaxed, cells, list(starts.values()), clock.share(0.4))
+        timelines = list({tuple(each.order): each for each in (searched, *starts.values())}.values())
+    peak_bound = _peak_bound(overlaps, timelines[0], arena_bound, clock)
+
+    packer = _Packer(search, overlaps, clock.share(0.6))
+    winner = packer.best_of(timelines)
+    placement = _placement(winner, search, clock)
+    # Ties can cost more than they save, and the exact solver knows none: never do worse than without overlap.
+    if winner.layout.size > arena_bound and _plain_bound(placement, search, clock) < winner.layout.size:
+        apart = search.run(model, clock).placement
+        rival = _Packer(search, overlaps, clock).first_round([Timeline(relaxed, apart.timeline.order)], winner)
+        placement = min(_placement(rival, search, clock), apart, key=lambda each: each.layout.size)
+    return Found.beside(plain, placement, cells.cell_of, peak_bound, arena_bound)
+
+
+def _peak_bound(overlaps: Overlaps, timeline: Timeline, arena_bound: int, clock: Clock) -> int:
+    model = overlaps.model
+    if model.rounded(overlaps.alignment) is model:
+        return arena_bound
+    return min(arena_bound, quick_bound(Timeline(relaxed_model(overlaps, 1), timeline.order), clock.share(0.1)))
+
+
+def _plain_bound(placement: Placement, search: Search, clock: Clock) -> int:
+    """What no plan without overlap can go below."""
+    rounded = placement.timeline.model.rounded(search.alignment)
+    return quick_bound(Timeline(rounded, placement.timeline.order), clock.share(0.1))
+
+
+def _placement(attempt: _Attempt, search: Search, clock: Clock) -> Placement:
+    order, offsets = attempt.order, attempt.layout.offsets
+    shared = order.shared_bytes(offsets)
+    scratches = range(len(order.timeline.model.storages), len(order.buffers))
+    buffers = [Buffer(order.buffers[each.storages[0]].size, each.first, each.last) for each in shared]
+    buffers += [order.buffers[index] for index in scratches]
+    indices = [*(each.storages[0] for each in shared), *scratches]
+    layout = Layout(tuple(offsets[index] for index in indices), attempt.layout.size)
+    return replace(search.pack(order.timeline, clock), shared=shared, buffers=buffers, layout=layout)
+
+
+class _Packer:
+    """Packs orders of the relaxed model: every choice of ties quickly, and then the most promising with a search."""
+
+    def __init__(self, search: Search, overlaps: Overlaps, clock: Clock) -> None:
+        self._search, self._overlaps, self._clock = search, overlaps, clock
+        self._allocator = greedy.ALLOCATORS[search.allocator]
+
+    def best_of(self, timelines: Sequence[Timeline]) -> _Attempt:
+        """The first timeline has the least peak."""
+        winner = self.first_round(timelines)
+        if self._allocator or winner.layout.size <= timelines[0].peak * (1 + _NEAR):
+            return winner
+        return self._round(self._other_attempts(timelines[0]), timelines[0].peak, winner)
+
+    def first_round(self, timelines: Sequence[Timeline], winner: _Attempt | None = None) -> _Attempt:
+        attempts = self._attempts(timelines)
+        return self._round(attempts, timelines[0].peak, winner or next(attempts))
+
+    def _round(self, attempts: Iterator[_Attempt], goal: int, winner: _Attempt) -> _Attempt:
+        tried = [winner]
+        with suppress(OutOfTime):
+            while winner.layout.size > goal and (attempt := self._next(attempts)):
+                tried.append(attempt)
+                winner = min(winner, attempt, key=_size)
+            hopeful = [attempt for attempt in tried if attempt.least_bytes < winner.layout.size and not self._allocator]
+            for attempt in sorted(hopeful, key=_size)[:_PROMISING]:
+                if attempt.least_bytes < winner.layout.size:
+                    self._clock.check()
+                    layout = pack_groups(attempt.groups, attempt.least_bytes, _MOVES, self._clock, len(tried))
+                    winner = min(winner, attempt._replace(layout=layout), key=_size)
+        return winner
+
+    def _next(self, attempts: Iterator[_Attempt]) -> _Attempt | None:
+        self._clock.check()
+        return next(attempts, None)
+
+    def _attempts(self, timelines: Sequence[Timeline]) -> Iterator[_Attempt]:
+        for timeline in timelines:
+            order = OverlappingOrder(self._overlaps, timeline.order)
+            for ties in order.choices(timeline.peak):
+                yield self._attempt(order, order.groups(ties), timeline.peak)
+
+    def _other_attempts(self, timeline: Timeline) -> Iterator[_Attempt]:
+        for seed in range(_OTHER_ATTEMPTS):
+            rng = random.Random(seed)
+            if self._search.scheduler == "hierarchical" and seed % 3:
+                timeline = shuffled_within(timeline, rng)
+            order = OverlappingOrder(self._overlaps, timeline.order)
+            ties = (
+                order.random_choice(timeline.peak, rng) if seed % 3 != 1 else rng.choice(order.choices(timeline.peak))
+            )
+            yield self._attempt(order, order.groups(ties), timeline.peak)
+
+    def _attempt(self, order: OverlappingOrder, groups: Groups, least_bytes: int) -> _Attempt:
+        if self._allocator is None:
+            return _Attempt(order, groups, least_bytes, pack_groups(groups, least_bytes, 0, self._clock))
+        boxes = self._allocator(groups.boxes(), groups.alignment, self._clock)  # it knows no leeways, so nothing trails
+        return _Attempt(order, groups, least_bytes, Layout(groups.offsets(boxes.offsets), boxes.size))
+
+
+def _size(attempt: _Attempt) -> int:
+    return attempt.layout.size
