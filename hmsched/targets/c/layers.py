@@ -168,9 +168,14 @@ class Conv(Windowed):
         return prod(self.weights.values.shape[1:])
 
     @property
+    def depthwise(self) -> bool:
+        """Whether each channel is made from one channel, and makes one."""
+        return self.groups == self.source.channels == self.result.channels
+
+    @property
     def gathers(self) -> bool:
         """Whether the int8 kernel copies each window into scratch, because it is not whole words of one pixel."""
-        if not self.source.quantised or self.groups > 1:
+        if not self.source.quantised or self.depthwise:
             return False
         spans = [(self.down, self.source.height, self.result.height)]
         spans.append((self.across, self.source.width, self.result.width))
@@ -178,7 +183,7 @@ class Conv(Windowed):
             window.kernel == 1 and window.before == 0 and (made - 1) * window.stride < size
             for window, size, made in spans
         )
-        return not one_pixel or self.depth % 4 != 0
+        return not one_pixel or self.groups > 1 or self.depth % 4 != 0
 
     @property
     def patches(self) -> int:

@@ -1,0 +1,116 @@
+/* Runs a compiled model on the inputs in feeds.bin, and writes what it sees to records.bin.
+ *
+ * settings.h describes the model. A feed is its size, or -1 to leave an input alone, and its bytes.
+ * A record is its kind, a number and a size, all of 32 bits, and so many bytes. */
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "machine.h"
+#include "settings.h"
+
+enum kind { OUTPUT, TRACE, STEP_TICKS, RUN_TICKS, STACK };
+enum { POISON = 0xFF, GUARD = 0xA5 }; /* poison is a NaN to a float kernel */
+
+static FILE *records;
+static uint64_t step_ticks[STEPS], last_tick;
+
+static void fail(const char *message)
+{
+    fputs(message, stderr);
+    exit(1);
+}
+
+static void record(enum kind kind, int32_t number, const void *data, size_t size)
+{
+    const int32_t head[3] = {kind, number, (int32_t)size};
+    if (fwrite(head, sizeof head, 1, records) != 1 || (size && fwrite(data, size, 1, records) != 1)) {
+        fail("cannot write the results\n");
+    }
+}
+
+/* The model calls this after each turn of a step, if it is built to be traced. */
+void hmsched_trace(int step, const void *data, size_t size)
+{
+    step_ticks[step] += ticks() - last_tick;
+    if (size) {
+        record(TRACE, step, data, size);
+    }
+    last_tick = ticks();
+}
+
+/* Exactly `size` poisoned bytes. Guards stand in for the address sanitizer where there is none. */
+static uint8_t *allocate(size_t size)
+{
+    uint8_t *block = allocate_aligned(ALIGNMENT, size + 2 * GUARD_BYTES);
+    if (!block) {
+        fail("there is no memory for the model's buffers\n");
+    }
+    memset(block, GUARD, size + 2 * GUARD_BYTES);
+    return memset(block + GUARD_BYTES, POISON, size);
+}
+
+static void check_guards(const uint8_t *buffer, size_t size)
+{
+    for (int i = 0; i < GUARD_BYTES; i++) {
+        if (buffer[-1 - i] != GUARD || buffer[size + i] != GUARD) {
+            fail("the model wrote outside its buffers\n");
+        }
+    }
+}
+
+static void feed(FILE *feeds, void *input)
+{
+    int32_t size;
+    if (fread(&size, sizeof size, 1, feeds) != 1 || (size > 0 && fread(input, (size_t)size, 1, feeds) != 1)) {
+        fail("cannot read the inputs\n");
+    }
+}
+
+int main(void)
+{
+    static const size_t input_bytes[] = INPUT_BYTES, output_bytes[] = OUTPUT_BYTES;
+    static void *inputs[INPUTS + 1], *outputs[OUTPUTS + 1];
+    uint8_t *arena = allocate(ARENA_BYTES), *slow = allocate(SLOW_BYTES);
+    FILE *feeds = fopen("feeds.bin", "rb");
+    records = fopen("records.bin", "wb");
+    if (!feeds || !records) {
+        fail("cannot open the inputs or the results\n");
+    }
+    for (int i = 0; i < INPUTS; i++) {
+        inputs[i] = INPUT(i);
+    }
+    for (int i = 0; i < OUTPUTS; i++) {
+        outputs[i] = OUTPUT(i);
+    }
+
+    RESET();
+    for (int invocation = 0; invocation < INVOCATIONS; invocation++) {
+        for (int i = 0; i < INPUTS; i++) {
+            feed(feeds, inputs[i]);
+        }
+        const uintptr_t top = paint_stack();
+        const uint64_t start = last_tick = ticks();
+        RUN();
+        const uint64_t run_ticks = ticks() - start, stack_bytes = stack_used(top);
+
+        for (int i = 0; i < OUTPUTS; i++) {
+            record(OUTPUT, i, outputs[i], output_bytes[i]);
+        }
+        record(STEP_TICKS, 0, step_ticks, sizeof step_ticks);
+        record(STACK, 0, &stack_bytes, sizeof stack_bytes);
+        record(RUN_TICKS, 0, &run_ticks, sizeof run_ticks);
+        memset(step_ticks, 0, sizeof step_ticks);
+
+        check_guards(arena, ARENA_BYTES);
+        check_guards(slow, SLOW_BYTES);
+        for (int i = 0; EXTERNAL && i < INPUTS; i++) {
+            check_guards(inputs[i], input_bytes[i]);
+        }
+        for (int i = 0; EXTERNAL && i < OUTPUTS; i++) {
+            check_guards(outputs[i], output_bytes[i]);
+        }
+    }
+    return fclose(records) != 0;
+}

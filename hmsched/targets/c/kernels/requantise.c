@@ -1,0 +1,111 @@
+/* From a sum of products to int8, with a bias and a factor for each channel. */
+#include "fixed_point.c"
+
+struct scaling {
+    const int32_t *bias;
+    const uint32_t *multipliers; /* the factor is multiplier / 2^32 / 2^(shift + 1); the top bit is set */
+    const int8_t *shifts;
+    int32_t step; /* 1, or 0 if all channels have one factor, which is then stored eight times */
+    struct range range;
+};
+
+/* A layer's style: which of these cases it has. */
+enum {
+    ROUNDS_ONCE = 1,   /* as ONNX Runtime does; else twice, as TFLite does */
+    HAS_NEGATIVES = 2, /* it rounds twice, and no activation hides how negative halves are rounded */
+    CLAMPS = 4,        /* its range is less than all of int8 */
+    HAS_REST = 8,      /* its channels do not fill the kernel's groups */
+    HAS_HALVES = 16    /* it rounds once, and its factors are powers of two, so exact halves are common */
+};
+
+/* The bias of a dead channel can be at the end of int32, where the runtimes wrap around. */
+INLINE int32_t biased(int32_t sum, int32_t bias)
+{
+    return (int32_t)((uint32_t)sum + (uint32_t)bias);
+}
+
+/* For any factor. */
+INLINE int8_t requantise_any(int32_t sum, const struct scaling *scaling, int32_t channel, int style)
+{
+    const int32_t at = channel * scaling->step;
+    const struct factor factor = {(int32_t)(scaling->multipliers[at] >> 1), -1 - scaling->shifts[at]};
+    sum = biased(sum, scaling->bias[channel]);
+    return stored(style & ROUNDS_ONCE ? times_rounding_once(sum, factor) : times_rounding_twice(sum, factor),
+                  scaling->range);
+}
+
+/* The rest is for factors below a half, which nearly all layers have. Rounding once, it takes halves to the
+ * even neighbour if the layer HAS_HALVES, and else up. */
+
+/* Twice the product, rounded down: the last bit decides which way the product is rounded. */
+INLINE int32_t doubled_product(int32_t sum, uint32_t multiplier, int32_t shift, int style)
+{
+    int32_t high;
+    if (style & HAS_HALVES) {
+        sum = biased(sum, ((sum >> (shift + 2)) & 1) - 1);
+    }
+#if defined(USE_DSP)
+    /* Read as signed, the multiplier is 2^32 too small, so the sum is added once. No intrinsic has these two. */
+    if (style & ROUNDS_ONCE) {
+        __asm__("smmla %0, %1, %2, %1" : "=r"(high) : "r"(sum), "r"(multiplier));
+    } else {
+        __asm__("smmlar %0, %1, %2, %1" : "=r"(high) : "r"(sum), "r"(multiplier));
+    }
+#else
+    high = (int32_t)(((int64_t)sum * (int32_t)(multiplier >> 1) + (style & ROUNDS_ONCE ? 0 : 1 << 30)) >> 31);
+#endif
+    if (style & HAS_NEGATIVES) {
+        high += high >> 31;
+    }
+    return high >> shift;
+}
+
+/* `sum` has its bias already. */
+INLINE int8_t requantise(int32_t sum, uint32_t multiplier, int32_t shift, struct range range, int style)
+{
+    const int32_t doubled = doubled_product(sum, multiplier, shift, style);
+#if defined(USE_DSP)
+    if (!(style & CLAMPS)) {
+        return (int8_t)__ssat(__qadd(doubled, 2 * range.zero_point + 1) >> 1, 8);
+    }
+#endif
+    return (int8_t)clamp((doubled >> 1) + (doubled & 1) + range.zero_point, range.low, range.high);
+}
+
+#if defined(USE_HELIUM)
+/* The factors of four lanes, as the instructions take them. */
+struct factors {
+    int32x4_t multipliers, shifts;
+};
+
+INLINE struct factors factors_of(uint32x4_t multipliers, int32x4_t shifts)
+{
+    const struct factors factors = {vreinterpretq_s32_u32(vshrq_n_u32(multipliers, 1)), vmvnq_s32(shifts)};
+    return factors;
+}
+
+INLINE int32x4_t times_factors(int32x4_t sums, struct factors factors, int style)
+{
+    if (style & HAS_HALVES) {
+        const int32x4_t whole = vshlq_s32(sums, vsubq_n_s32(factors.shifts, 1));
+        sums = vsubq_s32(sums, vbicq_s32(vdupq_n_s32(1), whole));
+    }
+    int32x4_t high = style & ROUNDS_ONCE ? vqdmulhq_s32(sums, factors.multipliers)
+                                         : vqrdmulhq_s32(sums, factors.multipliers);
+    if (style & HAS_NEGATIVES) {
+        high = vaddq_s32(high, vshrq_n_s32(high, 31));
+    }
+    return vrshlq_s32(high, factors.shifts);
+}
+
+/* Leaves the stored value in the low byte of each lane. */
+INLINE int32x4_t stored_lanes(int32x4_t values, struct range range, int style)
+{
+    values = vaddq_n_s32(values, range.zero_point);
+    if (style & CLAMPS) {
+        return vminq_s32(vmaxq_s32(values, vdupq_n_s32(range.low)), vdupq_n_s32(range.high));
+    }
+    const int16x8_t halves = vqmovnbq_s32(vreinterpretq_s16_s32(values), values);
+    return vreinterpretq_s32_s8(vqmovnbq_s16(vreinterpretq_s8_s16(halves), halves));
+}
+#endif
