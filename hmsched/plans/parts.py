@@ -54,6 +54,7 @@ class Step:
     tile: tuple[int, ...] = field(default=(), metadata=OPTIONAL)  # spatial pack's VH, VW and VC
     fused: tuple[str, ...] = field(default=(), metadata=OPTIONAL)  # computed inside it, never in the arena
     bodies: tuple[Body, ...] = field(default=(), metadata=OPTIONAL)
+    module: str | None = field(default=None, metadata=OPTIONAL)  # its place in the source model
     node: Node | None = field(default=None, compare=False, repr=False, metadata=NOT_STORED)
 
 

@@ -18,10 +18,24 @@ _NOT_REPEATABLE = "The search reached its time limit, so another run may give an
 
 def report(plan: Plan) -> str:
     """What `hmsched plan` prints: the orders side by side, what is live at the peak, and the verdict."""
-    notes = [f"Note: {printable(note)}" for note in (*plan.notes, *_caveats(plan))]
-    details = [_peak(plan), peak_split(plan), _kernels(plan), notes, target_of(plan).describe(plan)]
+    details = [_peak(plan), peak_split(plan), _kernels(plan), note_lines(plan), target_of(plan).describe(plan)]
     sections = [[_heading(plan)], _orders(plan), *details, verdict(plan)]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def note_lines(plan: Plan) -> list[str]:
+    return [f"Note: {printable(note)}" for note in (*plan.notes, *_caveats(plan))]
+
+
+def validity(plan: Plan) -> str:
+    """Which file the figures hold for."""
+    for name in target_of(plan).stock_planners:
+        if (stock := plan.baselines.get(name)) and stock.ram_bytes is not None:
+            return (
+                "These figures hold for the planned file, which -o writes. "
+                f"{printable(plan.model)} as it is needs {_bytes(stock.ram_bytes)} of RAM."
+            )
+    return f"These figures hold for {printable(plan.model)} in this plan's order, as -o writes it."
 
 
 def verdict(plan: Plan) -> list[str]:

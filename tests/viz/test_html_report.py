@@ -1,15 +1,21 @@
 """The HTML report, driven in headless Chromium."""
 
 import shutil
+import subprocess
 from dataclasses import replace
 
 import pytest
 
 import hmsched
+from hmsched.targets import target_of
 from hmsched.units import format_shape, format_size
 from hmsched.viz import html_report
 from hmsched.viz.peaks import next_peaks
+from hmsched.viz.report import note_lines, verdict
 from models.scale import wired_stack
+from tests.tflite.flat import build, streaming
+
+from support import model
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +24,7 @@ def tab():
     if not program:
         pytest.skip("no browser to test the HTML report in: install Chromium")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program).new_page(viewport={"width": 1200, "height": 1000})
+        page = playwright.chromium.launch(executable_path=program).new_page(has_touch=True)
         yield page
 
 
@@ -32,8 +38,10 @@ def opened(tab, tmp_path):
         "request": lambda request: request.url == path.as_uri() or trouble.append(request.url),
     }
 
-    def open_report(plan):
+    def open_report(plan, width=1200):
         hmsched.save(plan, path)
+        tab.goto("about:blank")
+        tab.set_viewport_size({"width": width, "height": 1000})
         tab.goto(path.as_uri())
         return tab
 
@@ -52,6 +60,7 @@ def rows(page, table):
 def spot(page, chart, step, height):
     """Where a step and a height in bytes lie on the screen."""
     x, y = page.evaluate(f"[{chart}.x({step}), {chart}.y({height})]")
+    page.locator(f"#{chart}").scroll_into_view_if_needed()
     corner = page.locator(f"#{chart}").bounding_box()
     return corner["x"] + x, corner["y"] + y
 
@@ -112,7 +121,7 @@ def test_zooming_one_chart_zooms_the_other(opened, mobilenet):
 
 def test_the_keyboard_alone_reaches_and_works_the_charts(opened, cells):
     page = opened(cells)
-    for _ in range(8):  # five buttons, two curves' switches, then the timeline
+    for _ in range(9):  # the skip link, five buttons, two curves' switches, then the timeline
         page.keyboard.press("Tab")
     for key, step in [("Home", 0), ("ArrowRight", 1), ("Shift+ArrowRight", 11), ("+", 11), ("p", cells.peak_step)]:
         page.keyboard.press(key)
@@ -204,3 +213,173 @@ def test_a_report_of_5000_steps_builds_only_the_rows_on_show(opened):
     assert page.locator("tr").count() < 100
     page.click("#tensors > button")
     assert page.locator("#tensors tbody tr").count() == 250
+
+
+# `tiny` is far under a pixel high, and `a`, `b` and `c` follow one another in one buffer.
+CHAIN = """(float[100000] x) => (float[100000] y) {
+    tiny = ReduceSum(x)  a = Neg(x)  b = Abs(a)  c = Add(b, tiny)  d = Concat<axis=0>(c, c)
+    y, rest = Split<num_outputs=2>(d) }"""
+
+
+@pytest.fixture(scope="module")
+def chain():
+    return hmsched.plan(model(CHAIN))
+
+
+def marked_rows(page):
+    return page.eval_on_selector_all("tr.marked", "all => all.map(r => r.querySelector('button').innerText)")
+
+
+def marked_pixels(page):
+    """The rows of the arena's picture that hold the mark's colour."""
+    return page.evaluate("""() => {
+        const { data, width } = arena.picture, found = new Set();
+        for (let at = 0; at < data.length; at += 4) {
+            const isMark = data[at] === 0xf0 && data[at + 1] === 0xe4 && data[at + 2] === 0x42;
+            if (isMark) found.add(Math.floor(at / 4 / width));
+        }
+        return [...found];
+    }""")
+
+
+def test_the_verdict_gives_the_whole_ram_where_only_the_arena_meets_the_budget(opened):
+    source = model("(float[1,64] x) => (y) <int64[2] s = {64, 64}> { w = ConstantOfShape(s)  y = MatMul(x, w) }")
+    plan = hmsched.plan(source, budget="1KiB")
+    page = opened(plan)
+    assert "Needs 16.5 KiB of RAM: 15.5 KiB more than the budget" in page.inner_text("h1")
+    assert "computed constants 16,384" in page.inner_text("header") and "hold for" in page.inner_text("header")
+    assert page.get_attribute("header", "class") == "over"
+
+
+def test_the_verdict_of_a_tflite_file_has_every_caveat_of_the_terminal(opened):
+    plan = hmsched.plan(build(*streaming()), budget="1KiB")
+    header = " ".join(opened(plan).inner_text("header").split())
+    lines = [*note_lines(plan), *target_of(plan).describe(plan), *verdict(plan)]
+    assert [line for line in lines if " ".join(line.replace("`", "").split()) not in header] == []
+
+
+@pytest.mark.parametrize("by", ["row", "box"])
+@pytest.mark.parametrize("name", ["tiny", "d"])
+def test_a_chosen_tensor_is_marked_in_the_tables_and_in_the_arena(opened, chain, name, by):
+    page, tensor = opened(chain), next(tensor for tensor in chain.tensors if tensor.name == name)
+    assert not marked_pixels(page)
+    if by == "row":
+        page.locator("#tensors").get_by_role("button", name=name, exact=True).click()
+    else:
+        page.mouse.click(*spot(page, "arena", tensor.first, tensor.offset + tensor.bytes // 2))
+    assert marked_rows(page) == [name, name]
+    top, foot = page.evaluate(f"[arena.y({tensor.offset + tensor.bytes}), arena.y({tensor.offset})]")
+    assert marked_pixels(page) and all(top - 6 <= row <= foot + 6 for row in marked_pixels(page))
+
+
+def test_a_shared_box_names_each_of_its_tensors_with_its_own_lifetime(opened, chain):
+    page = opened(chain)
+    page.mouse.move(*spot(page, "arena", 2, chain.offsets["b"] + 200_000))
+    lines = page.inner_text("#tooltip").splitlines()
+    for tensor in (tensor for tensor in chain.tensors if tensor.name in "abc"):
+        assert f"{tensor.name} 100000 float32, steps {tensor.first} to {tensor.last}" in lines
+
+
+def test_a_search_puts_the_exact_name_first(opened, chain):
+    page = opened(replace(chain, steps=tuple(replace(step, name="makes tiny output") for step in chain.steps)))
+    page.fill("#search", "tiny")
+    assert rows(page, "tensors")[0][0] == "tiny" and len(rows(page, "tensors")) > 5
+
+
+def test_a_search_finds_a_tensor_inside_a_body(opened, branches):
+    page = opened(branches)
+    page.fill("#search", "w")
+    assert rows(page, "tensors")[0][0].split("\n") == ["w", "inside then_branch"]
+    page.click("#tensors tbody button")
+    assert marked_pixels(page)
+
+
+def test_back_and_forward_lead_through_the_places_of_links(opened, mobilenet):
+    page = opened(mobilenet)
+
+    def place():
+        return page.evaluate("[byId('step').value, view.chosen, byId('step-summary').innerText, Math.round(scrollY)]")
+
+    link = page.locator("#tensors tbody .link").nth(30)
+    link.scroll_into_view_if_needed()
+    before = place()
+    link.click()
+    after = place()
+    assert after[0] != before[0] and after[-1] != before[-1]
+    page.go_back()
+    assert place() == before
+    page.go_forward()
+    assert place() == after
+    page.goto("about:blank")
+    page.go_back()
+    assert place() == after
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_paper_gets_every_row_the_text_report_and_dark_ink(opened, tab, mobilenet, tmp_path, theme):
+    if not shutil.which("pdftotext"):
+        pytest.skip("no pdftotext to read the printed report with: install poppler-utils")
+    tab.emulate_media(color_scheme=theme)
+    page = opened(mobilenet)
+    page.evaluate("addEventListener('beforeprint', () => { window.ink = getComputedStyle(document.body).color; })")
+    page.pdf(path=tmp_path / "report.pdf", format="A4")
+    text = subprocess.run(["pdftotext", "-layout", tmp_path / "report.pdf", "-"], capture_output=True, text=True).stdout
+    assert text.count("float32") >= len(mobilenet.tensors)
+    assert "TFLite arena" in text and "(output)" in text
+    assert page.evaluate("ink") == "rgb(28, 33, 40)"
+    assert page.evaluate("[document.documentElement.dataset.theme, byId('text').open]") == [theme, False]
+
+
+def test_a_narrow_screen_has_name_and_size_together_and_scrolls_only_down(opened, mobilenet):
+    page = opened(mobilenet, width=420)
+    wider = (
+        "[document.documentElement, ...document.querySelectorAll('.table')].filter(e => e.scrollWidth > e.clientWidth)"
+    )
+    assert page.evaluate(f"{wider}.length") == 0
+    name, size = (page.locator(f"#live tbody td:nth-child({column})").first.bounding_box() for column in (1, 4))
+    assert name["y"] == size["y"]
+
+
+def test_a_tap_names_a_box_and_the_buttons_stay_in_place(opened, mobilenet):
+    page, tensor = opened(mobilenet, width=420), mobilenet.live_at(mobilenet.peak_step)[0]
+    page.locator("#zoom-in").scroll_into_view_if_needed()
+    before = page.locator("#zoom-in").bounding_box()
+    page.tap("#zoom-in")
+    assert page.inner_text("#range") and page.locator("#zoom-in").bounding_box() == before
+    page.touchscreen.tap(*spot(page, "arena", mobilenet.peak_step, tensor.offset + tensor.bytes // 2))
+    assert tensor.name in page.inner_text("#marked") and tensor.name in page.inner_text("#tooltip")
+
+
+@pytest.mark.parametrize("keys", [["/"], ["Tab", "Enter"]])
+def test_the_search_is_a_key_or_two_away(opened, mobilenet, keys):
+    page = opened(mobilenet)
+    for key in keys:
+        page.keyboard.press(key)
+    assert page.evaluate("[document.activeElement.id, byId('search').value]") == ["search", ""]
+
+
+def test_a_tooltip_hides_when_keys_move_on_and_in_a_margin(opened, chain):
+    page = opened(chain)
+    x, y = spot(page, "arena", 0, chain.offsets["x"] + 200_000)
+    page.mouse.click(x, y)
+    assert page.is_visible("#tooltip")
+    page.keyboard.press("ArrowRight")
+    assert page.is_hidden("#tooltip")
+    page.mouse.move(page.locator("#arena").bounding_box()["x"] + 20, y)
+    assert page.is_hidden("#tooltip")
+
+
+def test_a_double_click_shows_all_steps_and_keeps_the_chosen_one(opened, mobilenet):
+    page = opened(mobilenet)
+    page.click("#zoom-in")
+    page.mouse.dblclick(*spot(page, "timeline", mobilenet.peak_step + 9, 1000))
+    assert (page.inner_text("#range"), page.input_value("#step")) == ("", str(mobilenet.peak_step))
+
+
+def test_an_edit_of_the_step_is_left_alone_until_it_is_done(opened, mobilenet):
+    page = opened(mobilenet)
+    page.fill("#step", "")
+    page.keyboard.type("0999")
+    assert page.input_value("#step") == "0999"
+    page.keyboard.press("Enter")
+    assert page.input_value("#step") == str(len(mobilenet.steps) - 1)

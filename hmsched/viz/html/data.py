@@ -1,25 +1,27 @@
 """What the report's script needs to know of a plan."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from hmsched.plans import Plan, Step
-from hmsched.plans.buffers import PlacedBuffer, skyline
+from hmsched.plans import Body, PlacedBuffer, PlacedTensor, Plan, Step
+from hmsched.plans.buffers import live_buffers, placed_buffers, skyline
 from hmsched.viz.curves import curves_of, headroom
 from hmsched.viz.modules import Module, module_tree
 from hmsched.viz.peaks import next_peaks, runs_above
 from hmsched.viz.style import as_typed, counted, kernel_of, shape_of
 
+Row = list[Any]
+
 
 def report_data(plan: Plan) -> dict[str, Any]:
     """Plain data. The long lists hold rows, not objects, which halves the file; `model.js` names their columns."""
-    blocks, tensors = plan.buffers, plan.tensors
-    number_of = {tensor.name: number for number, tensor in enumerate(tensors)}
+    number_of = {tensor.name: number for number, tensor in enumerate(plan.tensors)}
     last_reader = {name: number for number, step in enumerate(plan.steps) for name in step.inputs}
-    outputs, live = set(plan.outputs), dict(enumerate(step.live_bytes for step in plan.steps))
+    live = dict(enumerate(step.live_bytes for step in plan.steps))
 
-    def block_row(block: PlacedBuffer) -> list[Any]:
-        return [block.offset, block.bytes, block.first, block.last, [number_of[t.name] for t in block.tensors]]
+    def buffer_row(buffer: PlacedBuffer) -> Row:
+        members = [number_of[tensor.name] for tensor in buffer.tensors]
+        return [buffer.offset, buffer.bytes, buffer.first, buffer.last, members]
 
     return {
         "peakStep": plan.peak_step,
@@ -27,56 +29,88 @@ def report_data(plan: Plan) -> dict[str, Any]:
         "arenaTop": headroom(plan, plan.arena_bytes),
         "overBudget": [] if plan.budget_bytes is None else runs_above(live, plan.budget_bytes),
         "curves": [
-            {"kind": c.kind, "name": c.name, "bytes": c.bytes, "live": c.live_bytes, "remark": c.remark}
-            for c in curves_of(plan)
+            {
+                "kind": curve.kind,
+                "name": curve.name,
+                "bytes": curve.bytes,
+                "live": curve.live_bytes,
+                "remark": curve.remark,
+            }
+            for curve in curves_of(plan)
         ],
-        "skyline": skyline(blocks, len(plan.steps)),
-        "steps": [[as_typed(s.name), as_typed(s.op), kernel_of(s), [*map(as_typed, s.fused)]] for s in plan.steps],
+        "skyline": skyline(plan.buffers, len(plan.steps)),
+        "steps": list(map(_step_row, plan.steps)),
         "tensors": [
-            [as_typed(t.name), shape_of(t), t.dtype, t.bytes, t.offset, t.first, t.last, last_reader.get(t.name)]
-            for t in tensors
+            [*_tensor_row(tensor), tensor.first, tensor.last, last_reader.get(tensor.name)] for tensor in plan.tensors
         ],
-        "bodies": {number: _bodies(step) for number, step in enumerate(plan.steps) if step.bodies},
-        "outputs": [number for name, number in number_of.items() if name in outputs],
-        "blocks": [block_row(block) for block in blocks],
-        "peaks": _peaks(plan, block_row),
+        "innerTensors": [
+            [*_tensor_row(tensor), number, as_typed(path)]
+            for number, step in enumerate(plan.steps)
+            for path, body in _bodies(step)
+            for tensor in body.tensors
+        ],
+        "bodies": {
+            number: [_at_its_peak(path, body) for path, body in _bodies(step)]
+            for number, step in enumerate(plan.steps)
+            if step.bodies
+        },
+        "outputs": [number_of[name] for name in plan.outputs if name in number_of],
+        "buffers": list(map(buffer_row, plan.buffers)),
+        "peaks": _peaks(plan, buffer_row),
         "modules": _modules(module_tree(plan)),
     }
 
 
-def _peaks(plan: Plan, block_row: Callable[[PlacedBuffer], list[Any]]) -> list[dict[str, Any]]:
+def _step_row(step: Step) -> Row:
+    module = as_typed(step.module or "")
+    return [as_typed(step.name), as_typed(step.op), module, kernel_of(step), list(map(as_typed, step.fused))]
+
+
+def _tensor_row(tensor: PlacedTensor) -> Row:
+    return [as_typed(tensor.name), shape_of(tensor), tensor.dtype, tensor.bytes, tensor.offset]
+
+
+def _peaks(plan: Plan, buffer_row: Callable[[PlacedBuffer], Row]) -> list[dict[str, Any]]:
     return [
         {
-            "bytes": p.bytes,
-            "steps": p.steps,
-            "largest": block_row(p.largest),
-            "next": p.next_bytes,
-            "runs": p.above_next,
+            "bytes": peak.bytes,
+            "steps": peak.steps,
+            "largest": buffer_row(peak.largest),
+            "next": peak.next_bytes,
+            "runs": peak.above_next,
         }
-        for p in next_peaks(plan)
+        for peak in next_peaks(plan)
     ]
 
 
-def _bodies(step: Step, path: str = "") -> list[dict[str, Any]]:
-    """Each body at any depth, with what it holds in the step's scratch at its own peak."""
-    found = []
+def _bodies(step: Step, outer: str = "") -> Iterator[tuple[str, Body]]:
+    """A step's bodies at any depth, each with its path."""
     for body in step.bodies:
-        name = path + body.name
-        top = max(range(len(body.steps)), key=lambda number: body.steps[number].live_bytes, default=-1)
-        live = {t.buffer: t for t in sorted(body.tensors, key=lambda t: t.first) if t.first <= top <= t.last}
-        rows = [[as_typed(t.name), shape_of(t), t.dtype, t.bytes, t.offset] for t in live.values()]
-        place = f" at {body.steps[top].op} {body.steps[top].name}" if body.steps else ""
-        if body.steps and (scratch := body.steps[top].scratch):
-            rows.append([f"({kernel_of(body.steps[top])})", "", "", scratch.bytes, scratch.offset])
-        title = f"{name}: {counted(len(body.steps), 'step')}, with its peak{place}"
-        found.append({"title": as_typed(title), "live": rows})
-        found += [inner for own in body.steps for inner in _bodies(own, f"{name}/")]
-    return found
+        yield outer + body.name, body
+        for inner in body.steps:
+            yield from _bodies(inner, f"{outer}{body.name}/")
 
 
-def _modules(parent: Module) -> list[list[Any]]:
+def _at_its_peak(path: str, body: Body) -> dict[str, Any]:
+    """What a body holds in its step's scratch when it holds most."""
+    title = f"{path}: {counted(len(body.steps), 'step')}"
+    peak = max(range(len(body.steps)), key=lambda number: body.steps[number].live_bytes, default=-1)
+    if body.steps:
+        title += f", with its peak at {body.steps[peak].op} {body.steps[peak].name}"
+    held = live_buffers(placed_buffers(body.steps, body.tensors), peak)
+    return {"title": as_typed(title), "live": [_held_row(buffer, body.steps, peak) for buffer in held]}
+
+
+def _held_row(buffer: PlacedBuffer, steps: Sequence[Step], step: int) -> Row:
+    if buffer.tensors:
+        return _tensor_row(buffer.tensor_at(step))
+    return [f"({kernel_of(steps[step])})", "", "", buffer.bytes, buffer.offset]
+
+
+def _modules(parent: Module) -> list[Row]:
     """The modules inside one, those that matter most to the peak first."""
-    inside = sorted(parent.children.values(), key=lambda module: (-module.held_bytes, -module.peak_bytes))
-    return [
-        [as_typed(m.name), m.steps, m.held_bytes, m.peak_bytes, m.peak_step, m.made_bytes, _modules(m)] for m in inside
-    ]
+    rows = []
+    for module in sorted(parent.children.values(), key=lambda child: (-child.held_bytes, -child.peak_bytes)):
+        figures = [module.steps, module.held_bytes, module.peak_bytes, module.peak_step, module.made_bytes]
+        rows.append([as_typed(module.name), *figures, _modules(module)])
+    return rows

@@ -18,9 +18,19 @@ const breakable = (name) => name.split(/(?<=\/)/).flatMap((part) => [element("wb
 
 // A table that shows `page` rows and then more on demand, which keeps thousands of rows quick.
 // A column has a `title` and a `cell`, and may have a `kind`, a `share` of its width to shade, and a sorting `key`.
+// On a narrow screen a row wraps, and only the column that is `besideName` shares the name's line.
+// A row may have a `rank`, which sorts before any column, and an `item`, which a click on it marks.
 class Table {
+  static all = [];
+  static showsEveryRow = false;
+
+  static showEveryRow(isWanted) {
+    Table.showsEveryRow = isWanted;
+    for (const table of Table.all) table.refresh();
+  }
+
   constructor(id, columns, page, sortedBy = null) {
-    Object.assign(this, { columns, page, sortedBy, descending: true, rows: [] });
+    Object.assign(this, { columns, page, sortedBy, descending: true, rows: [], limit: page });
     this.heads = columns.map((column) => element(
       "th", { scope: "col", class: column.kind === "number" ? "number" : null },
       column.key ? plainButton({ click: () => this.sortBy(column) }, column.title) : column.title,
@@ -29,27 +39,43 @@ class Table {
     this.more = element("button", { type: "button", click: () => this.show(this.rows, this.limit * 5) });
     const head = element("thead", {}, element("tr", {}, ...this.heads));
     byId(id).append(element("table", { "aria-labelledby": `${id}-title` }, head, this.body), this.more);
+    Table.all.push(this);
   }
 
   sortBy(column) {
     this.descending = this.sortedBy === column.title ? !this.descending : column.kind === "number";
     this.sortedBy = column.title;
-    this.show(this.rows, this.limit);
+    this.refresh();
   }
 
   show(rows, limit = this.page) {
     Object.assign(this, { rows, limit });
+    this.refresh();
+  }
+
+  // The marked row is shown even if it lies beyond the limit.
+  refresh() {
     const column = this.columns.find(({ title }) => title === this.sortedBy);
     const direction = this.descending ? "descending" : "ascending";
     this.heads.forEach((head, index) => { head.ariaSort = this.columns[index] === column ? direction : null; });
-    const sorted = column ? sortedByKey(rows, column.key, this.descending ? -1 : 1) : rows;
+    const sorted = column ? sortedByKey(this.rows, column.key, this.descending ? -1 : 1) : this.rows;
+    const limit = Table.showsEveryRow ? Infinity : this.limit;
+    const shown = sortedByKey(sorted, (row) => row.rank ?? 0, 1).filter((row, index) => index < limit || isMarked(row));
+    const hadFocus = this.body.contains(document.activeElement);
     this.body.replaceChildren();
-    for (const row of sorted.slice(0, limit)) {
-      this.body.append(element("tr", {}, ...this.columns.map((each) => tableCell(each, row))));
-    }
-    this.more.hidden = rows.length <= limit;
-    this.more.textContent = `Show more (${count(rows.length - limit)} left)`;
+    for (const row of shown) this.body.append(tableRow(this.columns, row));
+    if (hadFocus) this.body.querySelector(".marked button")?.focus({ preventScroll: true });
+    this.more.hidden = shown.length === this.rows.length;
+    this.more.textContent = `Show more (${count(this.rows.length - shown.length)} left)`;
   }
+}
+
+const isMarked = (row) => Boolean(row.item) && row.item === view.marked;
+
+function tableRow(columns, row) {
+  const click = (event) => event.target.closest(".link") || mark(row.item);
+  const looks = { class: isMarked(row) ? "marked" : null, "aria-current": isMarked(row) || null };
+  return element("tr", row.item ? { ...looks, click } : {}, ...columns.map((column) => tableCell(column, row)));
 }
 
 function sortedByKey(rows, key, sign) {
@@ -60,7 +86,8 @@ function sortedByKey(rows, key, sign) {
 const naturally = new Intl.Collator("en", { numeric: true }).compare;
 
 function tableCell(column, row) {
-  const cell = element("td", { class: column.kind }, ...[column.cell(row)].flat());
+  const cell = element("td", { class: column.kind, "data-title": column.title }, ...[column.cell(row)].flat());
+  cell.classList.toggle("beside-name", Boolean(column.besideName));
   if (column.share) {
     cell.classList.add("share");
     cell.style.setProperty("--share", `${100 * (column.share(row) || 0)}%`);

@@ -7,13 +7,15 @@ from importlib.resources import files
 from string import Template
 
 from hmsched.plans import Plan
+from hmsched.targets import target_of
 from hmsched.units import format_size
 from hmsched.version import VERSION
 from hmsched.viz.html.data import report_data
-from hmsched.viz.report import report, verdict
+from hmsched.viz.report import note_lines, report, validity, verdict
 from hmsched.viz.style import as_typed, counted, peak_caption
+from hmsched.viz.training import peak_split
 
-_SCRIPTS = ("model.js", "elements.js", "painting.js", "charts.js", "tables.js", "main.js")
+_SCRIPTS = ("model", "view", "elements", "painting", "tooltip", "pointer", "history", "tables", "main")
 
 
 def html_report(plan: Plan) -> str:
@@ -21,33 +23,51 @@ def html_report(plan: Plan) -> str:
     # With no `<` in the data, no name can end its script element.
     data = json.dumps(report_data(plan), separators=(",", ":")).replace("<", "\\u003c")
     settings = f"reuse {plan.reuse} · io {plan.io} · target {plan.target} · aligned to {plan.alignment} bytes"
-    text = report(plan)
-    notes = [line for line in text.splitlines() if line.startswith("Note: ")]  # the plan's own, and the caveats
     texts = {
         "model": as_typed(plan.model),
         "headline": _headline(plan),
-        "outcome": "fits" if plan.fits else "over",
+        "outcome": "fits" if plan.fits and not _only_the_arena_fits(plan) else "over",
         "peak": peak_caption(plan),
         "facts": f"{counted(len(plan.steps), 'step')} · constants {format_size(plan.constant_bytes)} · {settings}",
-        "report": text,
+        "report": report(plan),
+        "validity": validity(plan),
         "version": VERSION,
     }
     return Template(_asset("page.html")).substitute(
         {name: escape(words) for name, words in texts.items()},
         verdict="".join(map(_paragraph, reversed(verdict(plan)))),
-        notes="".join(f"<p>{escape(note)}</p>" for note in notes),
+        caveats=_caveats(plan),
         style=_asset("page.css"),
         data=data,
-        script="\n".join(map(_asset, _SCRIPTS)),
+        script="\n".join(_asset(f"{name}.js") for name in _SCRIPTS),
     )
 
 
 def _headline(plan: Plan) -> str:
-    needs = f"Needs {format_size(plan.arena_bytes)}"
-    if plan.budget_bytes is None:
-        return needs
-    margin = format_size(abs(plan.budget_bytes - plan.arena_bytes))
-    return f"{needs}: fits, with {margin} to spare" if plan.fits else f"{needs}: {margin} over budget"
+    if not plan.loads:
+        return "The runtime cannot load this model"
+    needs = f"Needs {'' if plan.ram_exact else 'about '}{format_size(plan.ram_bytes)} of RAM"
+    budget, limit = plan.budget_bytes, plan.ram_limit_bytes
+    if limit is not None and plan.ram_bytes > limit:
+        return f"{needs}: {format_size(plan.ram_bytes - limit)} over the limit"
+    if budget is not None and plan.arena_bytes > budget:
+        return f"{needs}: the {target_of(plan).arena_name} is {format_size(plan.arena_bytes - budget)} over budget"
+    if budget is not None and _only_the_arena_fits(plan):
+        over = format_size(plan.ram_bytes - budget)
+        return f"{needs}: {over} more than the budget, which only the {target_of(plan).arena_name} meets"
+    room = budget if limit is None else limit
+    return needs if room is None else f"{needs}: fits, with {format_size(room - plan.ram_bytes)} to spare"
+
+
+def _only_the_arena_fits(plan: Plan) -> bool:
+    return plan.ram_limit_bytes is None and plan.budget_bytes is not None and plan.ram_bytes > plan.budget_bytes
+
+
+def _caveats(plan: Plan) -> str:
+    """All that the terminal's report says beside its tables of orders and tensors."""
+    sections = [lines for lines in (target_of(plan).describe(plan), peak_split(plan)) if lines]
+    tables = ("<pre>" + escape("\n".join(lines)) + "</pre>" for lines in sections)
+    return "".join([*map(_paragraph, note_lines(plan)), *tables])
 
 
 def _paragraph(line: str) -> str:

@@ -1,9 +1,10 @@
-// Draws the two canvases. Both show the steps from view.first to view.last, which is what links them.
-const view = { first: -1, last: lastStep, chosen: data.peakStep, hovered: null, block: null, drag: null };
+// Draws the two canvases.
 const hiddenCurves = new Set();
 const MARGIN = { left: 62, right: 14, top: 10, bottom: 38 };
 const DASHES = { bound: [2, 3], budget: [7, 4], other: [7, 4] };
 const WIDTHS = { plan: 1.6, file: 1.2, budget: 1.6 };
+const PRINT_DENSITY = 3;
+const LEAST_MARK_PIXELS = 5;
 const TALLEST_BUDGET = 3; // times the highest curve; a higher one would flatten the curves
 
 // A canvas with steps across and bytes up.
@@ -15,7 +16,11 @@ class Plot {
 
   x(step) { return MARGIN.left + (step - view.first + 0.5) / (view.last - view.first + 1) * this.width; }
   y(bytes) { return MARGIN.top + (1 - bytes / this.top) * this.height; }
-  bytesAt(y) { return (1 - (y - MARGIN.top) / this.height) * this.top; }
+
+  // Whether a point is among the data, and not in a margin.
+  holds(x, y) {
+    return MARGIN.left <= x && x <= MARGIN.left + this.width && MARGIN.top <= y && y <= MARGIN.top + this.height + 1;
+  }
 
   stepAt(x) {
     const step = view.first + Math.floor((x - MARGIN.left) / this.width * (view.last - view.first + 1));
@@ -31,9 +36,9 @@ class Plot {
     this.top = top;
     this.width = Math.max(1, canvas.clientWidth - MARGIN.left - MARGIN.right);
     this.height = canvas.clientHeight - MARGIN.top - MARGIN.bottom;
-    canvas.width = Math.max(1, canvas.clientWidth * devicePixelRatio);
-    canvas.height = Math.max(1, canvas.clientHeight * devicePixelRatio);
-    pen.scale(devicePixelRatio, devicePixelRatio);
+    const density = canvas.closest(".printing") ? PRINT_DENSITY : devicePixelRatio;
+    [canvas.width, canvas.height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.max(1, side * density));
+    pen.scale(density, density);
     pen.font = `12px ${look.fontFamily}`;
     pen.textBaseline = "middle";
     this.axes();
@@ -90,9 +95,9 @@ class Plot {
     const columns = [];
     for (let first = view.first; first <= view.last; first += stride) {
       const last = Math.min(first + stride - 1, view.last);
-      const own = sizes.slice(first + 1, last + 2);
-      const [low, high] = [Math.min(...own), Math.max(...own)].map((bytes) => this.y(bytes));
-      columns.push({ left: this.x(first - 0.5), right: this.x(last + 0.5), low, high, end: this.y(own.at(-1)) });
+      const inside = sizes.slice(first + 1, last + 2);
+      const [low, high] = [Math.min(...inside), Math.max(...inside)].map((bytes) => this.y(bytes));
+      columns.push({ left: this.x(first - 0.5), right: this.x(last + 0.5), low, high, end: this.y(inside.at(-1)) });
     }
     return columns;
   }
@@ -151,7 +156,6 @@ function ticks(low, high, wanted, finest) {
 const timeline = new Plot("timeline", "Live memory");
 const arena = new Plot("arena", "Offset");
 const highestShown = (sizes) => sizes.slice(view.first + 1, view.last + 2).reduce((a, b) => Math.max(a, b), 1);
-const showsAll = () => view.first === -1 && view.last === lastStep;
 
 function paintTimeline() {
   const curves = data.curves.filter((curve) => !hiddenCurves.has(curve));
@@ -161,8 +165,8 @@ function paintTimeline() {
     const { pen } = timeline;
     timeline.area(planned.live, "area");
     pen.fillStyle = timeline.color("scratch");
-    for (const block of blocks.filter((each) => !each.tensors.length && isLive(view, each.first))) {
-      pen.fillRect(...timeline.box({ ...block, offset: liveBytes(block.first) - block.bytes }));
+    for (const buffer of buffers.filter((each) => !each.tensors.length && isLive(view, each.first))) {
+      pen.fillRect(...timeline.box({ ...buffer, offset: liveBytes(buffer.first) - buffer.bytes }));
     }
     curves.filter((curve) => curve.live.length).reverse().forEach((curve) => timeline.stairs(curve));
     levels.forEach((curve) => timeline.level(curve));
@@ -177,36 +181,57 @@ function paintArena() {
   arena.paint(showsAll() ? data.arenaTop : 1.06 * highestShown(data.skyline), () => {
     arena.area(data.skyline, "waste");
     arena.level({ bytes: data.arenaBytes, kind: "bound" });
-    blocks.filter((block) => block.first <= view.last && block.last >= view.first).forEach(paintBlock);
+    buffers.filter((buffer) => buffer.first <= view.last && buffer.last >= view.first).forEach(paintBuffer);
     if (budget) arena.level(budget);
+    if (view.marked && view.marked.offset !== null) paintMark(view.marked);
   });
 }
 
-function paintBlock(block) {
+function paintBuffer(buffer) {
   const { pen } = arena;
-  const [left, top, width, height] = arena.box(block);
-  const isShared = block.tensors.length > 1;
-  const kinds = isLive(block, view.chosen) ? ["held", "shared-held"] : ["own", "shared"];
-  pen.fillStyle = arena.color(block.tensors.length ? kinds[+isShared] : "scratch");
+  const [left, top, width, height] = arena.box(buffer);
+  const isShared = buffer.tensors.length > 1;
+  const kinds = !view.marked && isLive(buffer, view.chosen) ? ["held", "shared-held"] : ["own", "shared"];
+  pen.fillStyle = arena.color(buffer.tensors.length ? kinds[+isShared] : "scratch");
   pen.fillRect(left, top, width, height);
   if (width < 3 || height < 2) return;
   pen.strokeStyle = arena.color("border");
   pen.lineWidth = 0.6;
   pen.strokeRect(left, top, width, height);
   if (width < 50 || height < 14) return;
-  const words = [blockName(block, view.chosen), tensorAt(block, view.chosen)?.shape ?? kernelName(block), size(block.bytes)];
+  const words = [bufferName(buffer, view.chosen), tensorAt(buffer, view.chosen)?.shape ?? kernelName(buffer), size(buffer.bytes)];
   const fitting = words.find((text) => text && !text.includes("\n") && pen.measureText(text).width < width - 6);
   pen.fillStyle = isShared ? "#fff" : "#1c2128";
   pen.fillText(fitting ?? "", left + width / 2, top + height / 2);
 }
 
+// The marked tensor's own bytes and steps, made large enough to see, with a line to the axis.
+function paintMark(marked) {
+  if (marked.first > view.last || marked.last < view.first) return;
+  const { pen } = arena;
+  const [left, top, width, height] = arena.box(marked);
+  const [wide, high] = [width, height].map((side) => Math.max(side, LEAST_MARK_PIXELS));
+  const [middle, centre] = [top + height / 2, left + width / 2];
+  const shown = [centre - wide / 2, Math.min(middle - high / 2, arena.y(0) - high), wide, high];
+  arena.line(MARGIN.left, middle, left, middle, "bound");
+  pen.fillStyle = arena.color("marked");
+  pen.fillRect(...shown);
+  pen.lineWidth = 1.5;
+  pen.strokeStyle = arena.color("ink");
+  pen.strokeRect(...shown);
+  pen.fillStyle = "#1c2128";
+  if (height >= 14 && marked.name && pen.measureText(marked.name).width < width - 6) {
+    pen.fillText(marked.name, centre, middle);
+  }
+}
+
 function paintCursors() {
   timeline.cursors();
   arena.cursors();
-  if (!view.block) return;
+  if (!view.hoveredBuffer) return;
   arena.pen.lineWidth = 2;
   arena.pen.strokeStyle = arena.color("ink");
-  arena.pen.strokeRect(...arena.box(view.block));
+  arena.pen.strokeRect(...arena.box(view.hoveredBuffer));
 }
 
 function paint() {
@@ -214,4 +239,18 @@ function paint() {
   paintArena();
   paintCursors();
   byId("range").textContent = showsAll() ? "" : `steps ${view.first} to ${view.last}`;
+}
+
+function legendEntry(curve) {
+  const swatch = element("i", { class: `line ${curve.kind}`, style: `color: var(--${curve.kind})` });
+  const figure = `${["plan", "file", "rpo"].includes(curve.kind) ? "peak " : ""}${size(curve.bytes)}`;
+  const text = `${curve.name}, ${figure}${curve.remark && ` (${curve.remark})`}`;
+  if (curve === planned || !curve.live.length) return element("li", {}, swatch, text);
+  const change = (event) => {
+    if (event.target.checked) hiddenCurves.delete(curve);
+    else hiddenCurves.add(curve);
+    paint();
+  };
+  const box = element("input", { type: "checkbox", checked: "", autocomplete: "off", change });
+  return element("li", {}, element("label", {}, box, swatch, text));
 }

@@ -2,11 +2,11 @@
 const MOST_LINKS = 4;
 
 function stepLink(step, text = `${step} ${steps[step].op}`) {
-  const click = () => {
+  const click = () => follow(() => {
     choose(step);
-    byId("step").focus({ preventScroll: true });
+    byId("live-title").focus({ preventScroll: true });
     byId("live-title").scrollIntoView({ block: "center" });
-  };
+  });
   return plainButton({ class: "plain link", title: steps[step]?.name, click }, text);
 }
 
@@ -30,36 +30,58 @@ function runLinks(runs) {
   return [...links.flatMap((link) => [", ", link]).slice(1), rest];
 }
 
+// A row is chosen by a click anywhere on it. Its name is a button, so that the keyboard can do that too.
+function nameCell({ name, item, remark }) {
+  const words = item ? element("button", { type: "button", class: "plain" }, ...breakable(name)) : name;
+  return [words, remark ? element("div", { class: "faint" }, remark) : ""];
+}
+
 const tensorColumns = (whole) => [
-  { title: "Tensor", kind: "name", key: (t) => t.name, cell: (t) => [...breakable(t.name), t.remark ?? ""] },
-  { title: "Shape", key: (t) => t.shape, cell: (t) => t.shape },
-  { title: "Type", key: (t) => t.dtype, cell: (t) => t.dtype },
-  { ...sizeColumn("Size", (t) => t.bytes, whole), key: (t) => t.bytes },
+  { title: "Tensor", kind: "name", key: (row) => row.name, cell: nameCell },
+  { title: "Shape", key: (row) => row.shape, cell: (row) => row.shape },
+  { title: "Type", key: (row) => row.dtype, cell: (row) => row.dtype },
+  { ...sizeColumn("Size", (row) => row.bytes, whole), key: (row) => row.bytes, besideName: true },
   {
-    title: "Offset", kind: "number", key: (t) => t.offset ?? -1,
-    cell: (t) => (t.offset === null ? "(external)" : count(t.offset)),
+    title: "Offset", kind: "number", key: (row) => row.offset ?? -1,
+    cell: (row) => (row.offset === null ? "(external)" : count(row.offset)),
   },
-  { title: "Made by", key: (t) => t.first, cell: (t) => makerCell(t.first) },
-  { title: "Last read by", key: (t) => t.last, cell: readerCell },
+  { title: "Made by", key: (row) => row.first, cell: (row) => makerCell(row.first) },
+  { title: "Last read by", key: (row) => row.last, cell: readerCell },
 ];
 
 const liveTable = new Table("live", tensorColumns(() => liveBytes(view.chosen)), 12, "Size");
 
 // One row for each buffer, so that the sizes add up to the step's live bytes.
-function liveRow(block, step) {
-  const tensor = tensorAt(block, step);
-  if (!tensor) return { ...block, name: blockName(block, step), shape: "", dtype: "", reader: step };
-  const others = block.tensors.filter((other) => other !== tensor && isLive(other, step));
+function liveRow(buffer, step) {
+  const tensor = buffer.tensors.includes(view.marked) ? view.marked : tensorAt(buffer, step);
+  if (!tensor) return { ...buffer, item: buffer, name: bufferName(buffer, step), shape: "", dtype: "", reader: step };
+  const others = buffer.tensors.filter((other) => other !== tensor && isLive(other, step));
   const names = others.slice(0, MOST_LINKS).map((other) => other.name).join(", ") + (others[MOST_LINKS] ? ", …" : "");
-  const remark = others.length ? element("div", { class: "faint" }, `in the same bytes as ${names}`) : null;
-  return { ...tensor, bytes: block.bytes, remark };
+  return { ...tensor, item: tensor, bytes: buffer.bytes, remark: names && `in the same bytes as ${names}` };
+}
+
+function showChosen() {
+  const isBeingEdited = document.activeElement === byId("step");
+  if (!isBeingEdited) byId("step").value = view.chosen;
+  showLive(view.chosen);
+  showMarked(view.marked);
+  tensorTable.refresh();
+}
+
+function showMarked(marked) {
+  if (!marked) return byId("marked").replaceChildren("Choose a box, or a row of a table, to mark one tensor.");
+  const place = marked.offset === null ? "outside the arena" : `at offset ${count(marked.offset)}`;
+  byId("marked").replaceChildren(
+    element("i", { class: "marked" }),
+    element("strong", {}, marked.name ?? bufferName(marked, marked.first)),
+    `: ${size(marked.bytes)} ${place}, ${lifetime(marked)}`,
+  );
 }
 
 function showLive(step) {
-  const rows = blocks.filter((block) => isLive(block, step)).map((block) => liveRow(block, step));
+  const rows = buffers.filter((buffer) => isLive(buffer, step)).map((buffer) => liveRow(buffer, step));
   const { kernel, fused } = steps[step] ?? {};
   const bytes = liveBytes(step);
-  byId("step").value = step;
   byId("step-summary").replaceChildren(
     element("strong", {}, stepTitle(step)),
     kernel ? ` (${kernel})` : "",
@@ -72,13 +94,13 @@ function showLive(step) {
 }
 
 const bodyTable = new Table("bodies", [
-  { title: "Body", kind: "name", cell: (row) => row.body },
+  { title: "Body", kind: "name wide", cell: (row) => row.body },
   ...tensorColumns().slice(0, 5).map((column) => ({ ...column, key: null })),
 ], 12);
 
 function showBodies(bodies) {
   byId("inside").hidden = !bodies.length;
-  bodyTable.show(bodies.flatMap(({ title, live }) => live.toSorted((a, b) => b[3] - a[3]).map(
+  bodyTable.show(bodies.flatMap(({ title, live }) => live.map(
     ([name, shape, dtype, bytes, offset], index) => ({ body: index ? "" : title, name, shape, dtype, bytes, offset }),
   )));
 }
@@ -88,20 +110,20 @@ function showPeaks() {
   const place = ({ steps: [first, ...others] }) => [
     stepLink(first, first < 0 ? "inputs" : undefined),
     others.length ? ` and ${count(others.length)} more` : "",
-    element("div", { class: "faint" }, ...breakable(steps[first]?.name ?? "")),
+    element("div", { class: "faint" }, ...breakable(steps[first]?.module || (steps[first]?.name ?? ""))),
   ];
   const largest = (peak) => {
-    const block = toBlock(peak.largest);
-    return [size(block.bytes), element("div", { class: "faint" }, ...breakable(blockName(block, peak.steps[0])))];
+    const buffer = toBuffer(peak.largest);
+    return [size(buffer.bytes), element("div", { class: "faint" }, ...breakable(bufferName(buffer, peak.steps[0])))];
   };
   const outcome = (peak) => (peak.next === null ? "no other peak" : [
     exactSize(peak.next),
     element("div", { class: "faint" }, fall(peak), budget?.bytes >= peak.next ? ", under the budget" : ""),
   ]);
   new Table("peaks", [
-    sizeColumn("Peak", (peak) => peak.bytes, () => planned.bytes),
+    { ...sizeColumn("Peak", (peak) => peak.bytes, () => planned.bytes), besideName: true },
     { title: "At step", kind: "name", cell: place },
-    { title: "Largest there", kind: "name", cell: largest },
+    { title: "Largest there", kind: "name wide", cell: largest },
     { title: "Shrink steps", cell: (peak) => runLinks(peak.runs) },
     { title: "and the peak falls to", kind: "number", cell: outcome },
   ], Infinity).show(data.peaks);
@@ -135,7 +157,7 @@ function showModules() {
   const table = new Table("modules", [
     { title: "Module", kind: "name", cell: name },
     { title: "Steps", kind: "number", cell: (module) => count(module.steps) },
-    sizeColumn("Holds at the peak", (module) => module.held, () => planned.bytes),
+    { ...sizeColumn("Holds at the peak", (module) => module.held, () => planned.bytes), besideName: true },
     sizeColumn("Most live while it runs", (module) => module.peak, () => planned.bytes),
     { title: "At step", cell: (module) => (module.steps ? stepLink(module.peakStep) : "") },
     sizeColumn("Makes in all", (module) => module.made),
@@ -143,17 +165,22 @@ function showModules() {
   table.show(rows(modules, 0));
 }
 
-function showTensors() {
-  const table = new Table("tensors", tensorColumns(), 50, "Size");
-  const texts = tensors.map(({ name, shape, dtype, first }) => (
-    [name, shape, dtype, steps[first]?.op, steps[first]?.name, steps[first]?.kernel].join(" ").toLowerCase()
-  ));
-  const search = () => {
-    const words = byId("search").value.toLowerCase().split(/\s+/);
-    const found = tensors.filter((_, index) => words.every((word) => texts[index].includes(word)));
-    byId("found").textContent = `${count(found.length)} of ${count(tensors.length)}`;
-    table.show(found);
-  };
-  byId("search").addEventListener("input", search);
-  search();
+const tensorTable = new Table("tensors", tensorColumns(), 50, "Size");
+const searchTexts = allTensors.map(({ name, shape, dtype, first, body }) => {
+  const { op, name: maker, module, kernel } = steps[first] ?? {};
+  return [name, shape, dtype, body, op, maker, module, kernel].join(" ").toLowerCase();
+});
+
+// The exact name comes first, then names that hold the words, then tensors that match in another way.
+function search() {
+  const wanted = byId("search").value.trim();
+  const words = wanted.toLowerCase().split(/\s+/);
+  const matches = (text) => words.every((word) => text.includes(word));
+  const rank = (name) => [name === wanted, name.toLowerCase() === wanted.toLowerCase(), matches(name.toLowerCase()), true]
+    .indexOf(true);
+  const found = allTensors.filter((_, index) => matches(searchTexts[index]));
+  byId("found").textContent = `${count(found.length)} of ${count(allTensors.length)}`;
+  tensorTable.show(found.map((tensor) => (
+    { ...tensor, item: tensor, rank: rank(tensor.name), remark: tensor.body && `inside ${tensor.body}` }
+  )));
 }
