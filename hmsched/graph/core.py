@@ -116,6 +116,9 @@ class Graph:
     input_values: Mapping[str, str] = field(default_factory=FrozenDict)  # the scalar inputs that it was loaded with
     fused_tensors: Mapping[str, Tensor] = field(default_factory=FrozenDict)  # those inside fused nodes
     weights: Mapping[str, "NDArray[Any]"] = field(default_factory=FrozenDict, compare=False)  # read only on demand
+    # What else a TFLite file holds. Its interpreter keeps records of all of it.
+    other_subgraphs: tuple["Graph", ...] = ()  # in the file's order: the bodies, and those that nothing calls
+    surplus_io: tuple[tuple[Tensor, ...], tuple[Tensor, ...]] = ((), ())  # listed inputs and outputs beyond those above
 
     def __repr__(self) -> str:
         return f"<Graph {self.name!r}: {len(self.nodes)} nodes, {len(self.tensors)} tensors>"

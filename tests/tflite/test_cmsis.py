@@ -5,7 +5,8 @@ import pytest
 from onnx import numpy_helper
 
 import hmsched
-from hmsched.targets.tflm.kernels import scratch_requests
+from hmsched.targets.tflm.kernels import Kernels
+from hmsched.targets.tflm.scratch import scratch_requests
 from tests.tflite.flat import Net, build
 from tests.tflite.test_kernels import svdf
 
@@ -24,7 +25,7 @@ def one(kind, x, weights, y, dtype="int8", scale=None, **fields):
 
 
 def requests(graph):
-    return [scratch_requests(f"tflm-cmsis-{kind}", graph, graph.nodes[0]) for kind in ("dsp", "mve")]
+    return [scratch_requests(Kernels(kind), graph, graph.nodes[0]) for kind in ("dsp", "mve")]
 
 
 @pytest.mark.parametrize(
@@ -38,16 +39,28 @@ def requests(graph):
         (one(CONV, (1, 1, 20, 16), (4, 1, 5, 16), (1, 1, 20, 4)), [320], [112]),
         (one(DEPTHWISE, (1, 8, 8, 16), (1, 3, 3, 16), (1, 8, 8, 16)), [], [4464]),
         (one(DEPTHWISE, (1, 8, 8, 16), (1, 5, 5, 16), (1, 8, 8, 16)), [800], [12400]),
-        (one(DEPTHWISE, (1, 8, 8, 16), (1, 3, 3, 16), (1, 8, 8, 16), "int16"), [288], [1168]),
+        (one(DEPTHWISE, (1, 8, 8, 16), (1, 3, 3, 16), (1, 8, 8, 16), "int16"), [], []),
         (one(DEPTHWISE, (1, 8, 8, 16), (1, 3, 3, 16), (1, 8, 8, 16), DilationHFactor=2), [], []),
         (one(DEPTHWISE, (1, 8, 8, 1), (1, 3, 3, 16), (1, 8, 8, 16)), [], [64 + 144]),
-        (one(DENSE, (1, 16), (12, 16), (1, 12)), [], [48]),
+        (one(DENSE, (1, 16), (12, 16), (1, 12)), [], []),
         (one(DENSE, (1, 2, 16), (12, 16), (1, 2, 12)), [96], [96]),
         (one(DENSE, (1, 2, 16), (12, 16), (1, 2, 12), scale=[0.1] * 12), [], []),
-        (one(("AVERAGE_POOL_2D", "Pool2DOptions"), (1, 4, 4, 24), (1,), (1, 1, 1, 24)), [96], []),
+        (
+            one(
+                ("AVERAGE_POOL_2D", "Pool2DOptions"),
+                (1, 4, 4, 24),
+                (1,),
+                (1, 1, 1, 24),
+                FilterHeight=4,
+                FilterWidth=4,
+                Padding=1,
+            ),
+            [96],
+            [],
+        ),
         (one(TRANSPOSED, (1, 4, 4, 32), (2, 2, 2, 32), (1, 8, 8, 2), StrideH=2, StrideW=2), [512, 256], [512, 256]),
-        (one(TRANSPOSED, (1, 4, 4, 8), (2, 2, 2, 8), (1, 8, 8, 2), StrideH=2, StrideW=2), [128], [128]),
-        (svdf("int8"), [176, 96], [176, 96, 64]),
+        (one(TRANSPOSED, (1, 4, 4, 8), (2, 2, 2, 8), (1, 8, 8, 2), StrideH=2, StrideW=2), [128, 0], [128, 0]),
+        (svdf("int8"), [176, 96], [176, 96]),
     ],
 )
 def test_a_kernel_asks_for_what_its_source_says(net, dsp, mve):
@@ -67,7 +80,6 @@ def test_an_int8_onnx_model_gets_the_same_scratch():
     assert requests(hmsched.load(quantised_convolution((16, 1, 5, 5), 16))) == [[800], [12400]]
     plan = hmsched.plan(quantised_convolution((16, 16, 5, 5), 1), target="tflm-cmsis-dsp")
     assert plan.arena_bytes == plan.baselines["tflm"].arena_bytes == 2 * 1024 + 1600
-    assert any("not from a run" in note for note in plan.notes)
 
 
 def test_a_fused_qdq_convolution_is_the_int8_kernel():

@@ -7,8 +7,8 @@ import hmsched
 from hmsched.plans import Options
 from hmsched.targets import TARGETS
 from hmsched.targets.tflm.interpreter import run_jobs
-from hmsched.targets.tflm.kernels import OVERWRITERS, VIEWS
-from hmsched.targets.tflm.reference import _RULES
+from hmsched.targets.tflm.scratch import _BY_KERNEL
+from hmsched.targets.tflm.sharing import OVERWRITERS, VIEWS
 from hmsched.targets.tflm.verification import verify_tflite
 from tests.tflite.flat import Net, both, build, needs_interpreter
 
@@ -206,7 +206,7 @@ def test_a_kernels_scratch_and_output_take_the_bytes_that_are_planned(sized_runs
 
 
 def test_every_scratch_rule_is_measured():
-    assert {net.operators[0][0] for net in SIZED} >= set(_RULES)
+    assert {net.operators[0][0] for net in SIZED} >= set(_BY_KERNEL)
 
 
 def test_the_scratch_of_a_kernel_is_its_buffers_each_rounded_up():

@@ -160,7 +160,7 @@ def test_no_scratch_of_an_unknown_operator_makes_the_file_worse(written, monkeyp
     plan = hmsched.plan(original)
     data = written(plan)
     assert plan.arena_bytes == 896 and says(plan, "no kernel for 'Mine'")
-    monkeypatch.setitem(hmsched.targets.tflm.reference._RULES, "Mine", lambda *_: [scratch])
+    monkeypatch.setitem(hmsched.targets.tflm.scratch._BY_KERNEL, "Mine", lambda *_: [scratch])
     assert head(data) <= head(original)
 
 

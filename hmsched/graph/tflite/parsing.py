@@ -17,7 +17,7 @@ from hmsched.errors import Error
 from hmsched.graph import limits
 from hmsched.graph.core import Quantisation, Tensor, element_bits
 from hmsched.graph.tflite.model import COMPRESSION_KEY, LARGEST_ARENA, PLAN_KEY, Model, Operator, Subgraph
-from hmsched.graph.tflite.operators import OPTIONS, WITH_CUSTOM_OPTIONS
+from hmsched.graph.tflite.operators import OPTIONS, STRETCHED, WITH_CUSTOM_OPTIONS
 from hmsched.graph.tflite.resizing import check_output, resized
 
 _SCHEMA_VERSION = 3
@@ -226,6 +226,8 @@ class _Parser:
         op = self.ops[table.OpcodeIndex()]
         inputs, outputs = _indices(table, "Inputs", len(tensors), -1), _indices(table, "Outputs", len(tensors))
         options = dict(self._options(op, table))
+        if op == "RESHAPE" and outputs and -1 in tensors[outputs[0]].shape:
+            options[STRETCHED] = True
         if op == "FULLY_CONNECTED" and len(inputs) > 1 and (quantisation := tensors[inputs[1]].quantisation):
             options["per_channel"] = len(quantisation.scales) > 1
         calls = tuple(value for key, value in options.items() if key.endswith("_subgraph_index"))

@@ -1,13 +1,14 @@
 """A TFLite model's subgraphs as a `Graph` and its bodies."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import prod
 
 from hmsched.errors import Error, suggestion
 from hmsched.frozen import FrozenDict
 from hmsched.graph import limits
-from hmsched.graph.core import Graph, Node, Source
+from hmsched.graph.core import Graph, Node, Source, Tensor
 from hmsched.graph.tflite.effects import NUMBERED_OPERATORS, must_follow
 from hmsched.graph.tflite.model import OUTER_WEIGHTS, Model, Operator, Subgraph
 from hmsched.graph.tflite.operators import ARGUMENTS, DETECTION, DOMAIN, KNOWN
@@ -23,7 +24,7 @@ _WITHOUT_INPUTS = ("CALL_ONCE", "VAR_HANDLE")
 def read_graph(source: Source, dims: Mapping[str, int], input_shapes: _Shapes, max_shapes: _Shapes) -> Graph:
     """The graph of a TFLite model. Its shapes are stored, so the options can only confirm them."""
     model = parse_model(source.data)
-    graph = _Reader(model, Weights(source.data, model)).graph(0, ())
+    graph = _Reader(model, Weights(source.data, model)).whole()
     _check_shape_options(graph, dims, input_shapes, max_shapes)
     buffers = {buffer for subgraph in model.subgraphs for buffer in subgraph.buffers.values()}
     constant_bytes = sum(model.buffer_bytes[buffer] for buffer in buffers)
@@ -34,6 +35,18 @@ class _Reader:
     def __init__(self, model: Model, weights: Weights) -> None:
         self.model, self.weights = model, weights
         self.allowance = _MOST_REPEATED_NODES + sum(len(subgraph.operators) + 1 for subgraph in model.subgraphs)
+        self.read: dict[int, Graph] = {}
+
+    def whole(self) -> Graph:
+        main, subgraph = self.graph(0, ()), self.model.subgraphs[0]
+        others = tuple(
+            self.read.get(number) or self.graph(number, (0,)) for number in range(1, len(self.model.subgraphs))
+        )
+        surplus = (
+            _surplus(subgraph, subgraph.inputs, set(main.inputs)),
+            _surplus(subgraph, subgraph.outputs, main.output_set),
+        )
+        return replace(main, other_subgraphs=others, surplus_io=surplus)
 
     def graph(self, number: int, callers: tuple[int, ...]) -> Graph:
         subgraph = self.model.subgraphs[number]
@@ -62,7 +75,7 @@ class _Reader:
                 )
             )
         computed = {*inputs, *(name for node in nodes for name in node.outputs)}
-        return Graph(
+        self.read[number] = Graph(
             name=subgraph.name,
             nodes=tuple(nodes),
             tensors=FrozenDict((tensor.name, tensor) for tensor in subgraph.tensors if tensor.name in computed),
@@ -71,6 +84,13 @@ class _Reader:
             constants=FrozenDict((tensor.name, tensor) for tensor in subgraph.tensors if tensor.name not in computed),
             weights=self.weights,
         )
+        return self.read[number]
+
+
+def _surplus(subgraph: Subgraph, listed: Sequence[int], kept: Container[str]) -> tuple[Tensor, ...]:
+    """What a list of inputs or outputs names a second time, or names though it is not in the arena."""
+    counts = Counter(listed) - Counter(index for index in set(listed) if subgraph.tensors[index].name in kept)
+    return tuple(subgraph.tensors[index] for index in counts.elements())
 
 
 def _arena_names(subgraph: Subgraph, indices: Sequence[int]) -> tuple[str, ...]:

@@ -1,181 +1,162 @@
-"""The scratch buffers of CMSIS-NN 7's kernels, read from its source and not measured."""
+"""The paths that CMSIS-NN's integer kernels take, and the scratch that TFLite Micro requests for each."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from math import prod
 
-from hmsched.graph import Graph, Node, Tensor
-from hmsched.graph.tflite.operators import DOMAIN, SAME
-from hmsched.graph.window import Window, transposed_windows, windows
-from hmsched.targets.tflm.reference import reference_requests
+from hmsched.graph.ops import Conv, Dense, Pool, Reduce, Sliding, TransposedConv
+from hmsched.graph.tflite.operators import DOMAIN
+from hmsched.graph.window import Window
+from hmsched.targets.tflm.kernels import Call
 from hmsched.units import round_up
 
-_QUANTISED = ("int8", "uint8", "int16", "uint16")
+_INTEGERS = ("int8", "uint8", "int16", "uint16")  # a converter turns ONNX's unsigned ones into signed ones
+_DEPTHWISE_BLOCK = 124  # channels that Helium's depthwise kernel takes at a time: CH_IN_BLOCK_MVE
+_REVERSING_CHANNELS = 16  # with more, a transposed convolution runs as a plain one: REVERSE_TCOL_EFFICIENT_THRESHOLD
 
 
-@dataclass(frozen=True)
-class _Call:
-    """One quantised operator, of either format."""
-
-    graph: Graph
-    node: Node
-    x: Tensor
-    weights: Tensor
-    y: Tensor
-    mve: bool
-
-    @property
-    def wide(self) -> bool:
-        return self.x.dtype.endswith("16")
-
-    @property
-    def in_tflite(self) -> bool:
-        return self.node.domain == DOMAIN
-
-    def channels(self, tensor: Tensor) -> int:
-        return tensor.shape[-1 if self.in_tflite or self.node.attributes.get("channels_last") else 1]
-
-    def sizes(self, tensor: Tensor) -> tuple[int, ...]:
-        """The spatial dims of an image or of a filter."""
-        return tensor.shape[1:3] if self.in_tflite else tensor.shape[2:]
-
-    def windows(self, transposed: bool = False) -> Sequence[Window]:
-        """At least two: a convolution along one axis is one over a single row."""
-        options = self.node.attributes
-        if self.in_tflite:
-            options = {
-                "auto_pad": "SAME_UPPER" if options["padding"] == SAME else "VALID",
-                "strides": (options["stride_h"], options["stride_w"]),
-                "dilations": (options.get("dilation_h_factor", 1), options.get("dilation_w_factor", 1)),
-            }
-        found = (transposed_windows if transposed else windows)(options, self.sizes(self.x), self.sizes(self.weights))
-        return [Window(1), *found] if len(found) == 1 else found
-
-    @property
-    def taps(self) -> int:
-        return prod(self.sizes(self.weights))
+def cmsis_requests(call: Call) -> list[int] | None:
+    """The bytes of each scratch buffer, or None if the operator is left to its reference kernel."""
+    spec = call.spec
+    if not spec.inputs or spec.x.dtype not in _INTEGERS:
+        return None
+    match spec:
+        case Conv():
+            size = _depthwise_bytes(call, spec) if spec.is_depthwise else _convolution_bytes(call, spec)
+        case TransposedConv() if not _is_wide(spec):
+            return _transposed_requests(call, spec)
+        case Dense():
+            return _dense_requests(call, spec)
+        case Pool(kind="average"):
+            size = _average_bytes(call, spec.channels(spec.x))
+        case Reduce(kind="mean", is_pool=True):
+            size = _average_bytes(call, prod(spec.y.shape[1:]))
+        case _:
+            return None
+    return [size] if size else []
 
 
-def cmsis_requests(graph: Graph, node: Node, mve: bool) -> list[int]:
-    """The bytes of each buffer, with Helium (`mve`) or with the DSP extension."""
-    # A fused step computes on what its DequantizeLinear parts read.
-    quantised = {part.outputs[0]: part.inputs[0] for part in node.parts if part.op == "DequantizeLinear"}
-    for part in node.unfused:
-        if part.kind in _RULES:
-            rule, *places = _RULES[part.kind]
-            x, weights = (graph.tensor(quantised.get(part.inputs[place], part.inputs[place])) for place in places)
-            if x.dtype in _QUANTISED:
-                return rule(_Call(graph, part, x, weights, graph.tensor(node.outputs[0]), mve))
-    return reference_requests(graph, node)
+def runs_as_convolution(call: Call, conv: Conv) -> bool:
+    """Whether Helium turns a depthwise layer of one input channel into a plain convolution."""
+    least_outputs = 9 if call.kernels.arm_compiler else 2
+    is_int8 = not _is_wide(conv) and conv.weights.dtype != "int4"
+    return call.kernels.has_helium and is_int8 and conv.channels(conv.x) == 1 and conv.channels(conv.y) >= least_outputs
 
 
-def _columns(call: _Call) -> int:
+def runs_as_pointwise(dense: Dense) -> bool:
+    """Whether an int8 fully connected layer runs as a 1x1 convolution."""
+    return len(dense.y.shape) > 2 and dense.depth % 4 == 0
+
+
+def has_kernel_sums(call: Call, dense: Dense) -> bool:
+    """Whether the kernel needs the sum of each output channel's weights."""
+    if not call.kernels.has_helium or _is_wide(dense) or dense.weights.dtype == "int4":
+        return False
+    return not (_is_fully_connected(call, dense) and runs_as_pointwise(dense))
+
+
+def keeps_kernel_sums(call: Call, dense: Dense) -> bool:
+    """Whether those sums are made once and kept in the tail, as the default build does, and not in scratch."""
+    operands = [dense.weights, *([dense.bias] if dense.bias else [])]
+    return _is_fully_connected(call, dense) and all(call.is_constant(operand.tensor) for operand in operands)
+
+
+def row_ends(call: Call, conv: Conv) -> tuple[int, int] | None:
+    """If Helium's kernel for a single row runs: how many outputs it computes from padded copies, left and right."""
+    *_, across = windows = _windows(conv)
+    is_row = prod(conv.sizes(conv.x)[:-1]) == 1 and conv.taps == across.kernel and across.dilation == 1
+    if not call.kernels.has_helium or not is_row or _is_wide(conv) or _is_pointwise(windows):
+        return None
+    if conv.groups > 1 or across.stride * conv.channels(conv.x) % 4:
+        return None
+    padding_right = across.before + row_padding(conv) % 2
+    left, right = -(-across.before // across.stride), -(-padding_right // across.stride)
+    return (left, right) if left + right <= conv.sizes(conv.y)[-1] else None
+
+
+def row_padding(conv: Conv) -> int:
+    """The padding of a row on both sides together. It is negative if the last window ends before the row does."""
+    across = conv.windows[-1]
+    return (conv.sizes(conv.y)[-1] - 1) * across.stride + across.kernel - conv.sizes(conv.x)[-1]
+
+
+def _is_wide(spec: Sliding | Dense) -> bool:
+    return spec.x.dtype.endswith("16")
+
+
+def _is_fully_connected(call: Call, dense: Dense) -> bool:
+    """Otherwise it is a BATCH_MATMUL. A converter makes the first of an ONNX product with constant weights."""
+    return dense.flattens or (call.node.domain != DOMAIN and call.is_constant(dense.weights.tensor))
+
+
+def _windows(spec: Sliding) -> Sequence[Window]:
+    """At least two: a convolution along one axis is one over a single row."""
+    return [Window(1), *spec.windows] if len(spec.windows) == 1 else spec.windows
+
+
+def _is_pointwise(windows: Sequence[Window]) -> bool:
+    return all((window.kernel, window.before, window.dilation) == (1, 0, 1) for window in windows)
+
+
+def _column_bytes(call: Call, spec: Conv | TransposedConv) -> int:
     """The general convolution unrolls two windows as 16-bit values, or four as they are with Helium."""
-    length = call.taps * call.channels(call.x)
-    if call.wide:
-        return 8 * round_up(length, 8) if call.mve else 4 * length
-    return 4 * round_up(length, 16 if call.mve else 4)
+    length = spec.taps * spec.channels(spec.x)
+    if _is_wide(spec):
+        return 8 * round_up(length, 8) if call.kernels.has_helium else 4 * length
+    return 4 * round_up(length, 16 if call.kernels.has_helium else 4)
 
 
-def _convolution(call: _Call) -> list[int]:
-    channels, along = call.channels(call.x), call.windows()
-    grouped = call.channels(call.weights) != channels
-    if not call.in_tflite and grouped and call.channels(call.weights) == 1:
-        return _depthwise(call)
-    if call.wide or grouped or along[-1].dilation != 1:
-        return [_columns(call)]
-    if all((window.kernel, window.before, window.dilation) == (1, 0, 1) for window in along):
-        return []
-    is_row = prod(call.sizes(call.x)[:-1]) == 1 and call.taps == along[-1].kernel
-    if call.mve and is_row and along[-1].stride * channels % 4 == 0 and call.weights.dtype != "int4":
-        return [_row(call, along[-1])]
-    return [_columns(call)]
+def _pointwise_bytes(call: Call, channels: int) -> int:
+    """At stride 1. Arm Compiler's kernel copies two pixels as 16-bit values."""
+    return 4 * channels if call.kernels.arm_compiler and not call.kernels.has_helium else 0
 
 
-def _row(call: _Call, window: Window) -> int:
-    """Along a single row, Helium copies only the ends that padding reaches."""
-    width, count = call.sizes(call.x)[-1], call.sizes(call.y)[-1]
-    uneven = ((count - 1) * window.stride + window.kernel - width) % 2
-    left, right = -(-window.before // window.stride), -(-(window.before + uneven) // window.stride)
-    if left + right > count:
-        return _columns(call)
-    return call.channels(call.x) * (window.kernel + max(window.before, (right if uneven else window.before) - 1))
+def _convolution_bytes(call: Call, conv: Conv) -> int:
+    """int4 weights get what int8 weights would."""
+    channels, across = conv.channels(conv.x), conv.windows[-1]
+    if _is_pointwise(conv.windows) and conv.groups == 1 and not _is_wide(conv):
+        return _pointwise_bytes(call, channels) if all(window.stride == 1 for window in conv.windows) else 0
+    if ends := row_ends(call, conv):
+        padding_right = ends[1] if row_padding(conv) % 2 else across.before
+        return channels * (across.kernel + max(across.before, padding_right - 1))
+    return _column_bytes(call, conv)
 
 
-def _depthwise(call: _Call) -> list[int]:
-    channels, made, along = call.channels(call.x), call.channels(call.y), call.windows()
-    is_plain = not call.wide and call.weights.dtype != "int4"
-    if call.mve and is_plain and channels == 1 < made:  # it becomes a convolution, with its filter transposed
-        one_channel = (made, *call.sizes(call.weights), 1) if call.in_tflite else call.weights.shape
-        as_convolution = replace(call, weights=replace(call.weights, shape=one_channel))
-        return [sum(_convolution(as_convolution)) + made * call.taps]
-    if channels != made or any(window.dilation != 1 for window in along):
-        return []
-    if call.wide:
-        return [8 * channels * call.taps + 8 if call.mve else 2 * channels * call.taps] if call.taps < 512 else []
-    if call.x.shape[0] != 1:
-        return []
-    if call.mve:
-        return [496 * call.taps]
-    return [] if is_plain and all(w.kernel == 3 and w.before <= 1 for w in along) else [2 * channels * call.taps]
+def _depthwise_bytes(call: Call, conv: Conv) -> int:
+    channels, made, windows = conv.channels(conv.x), conv.channels(conv.y), _windows(conv)
+    if _is_wide(conv):
+        return 0
+    if runs_as_convolution(call, conv):
+        transposed_filter = made * conv.taps
+        return _convolution_bytes(call, conv) + transposed_filter
+    if channels != made or conv.x.shape[0] != 1 or any(window.dilation != 1 for window in windows):
+        return 0
+    if call.kernels.has_helium:
+        return 4 * _DEPTHWISE_BLOCK * conv.taps
+    has_own_kernel = conv.weights.dtype != "int4" and all(one.kernel == 3 and one.before <= 1 for one in windows)
+    return 0 if has_own_kernel else 2 * channels * conv.taps
 
 
-def _transposed(call: _Call) -> list[int]:
-    if call.wide:
-        return reference_requests(call.graph, call.node)
-    channels, made = call.channels(call.x), call.channels(call.y)
-    *_, down, across = call.windows(transposed=True)
-    if channels > 16 and max(down.stride, across.stride) <= 2:  # a convolution with the filter reversed
-        return [_columns(call), call.taps * channels * made]
-    row = (call.sizes(call.x)[-1] - 1) * across.stride + max(across.kernel, down.stride)
-    return [4 * made * row * max(down.kernel, down.stride)]
+def _transposed_requests(call: Call, conv: TransposedConv) -> list[int]:
+    """The second buffer holds the reversed filter, and is requested even when it is empty."""
+    channels, made = conv.channels(conv.x), conv.channels(conv.y)
+    *_, down, across = _windows(conv)
+    if channels > _REVERSING_CHANNELS and max(down.stride, across.stride) <= 2:
+        return [_column_bytes(call, conv), conv.taps * channels * made]
+    row = (conv.sizes(conv.x)[-1] - 1) * across.stride + max(across.kernel, down.stride)  # `down`, as in the source
+    return [4 * made * row * max(down.kernel, down.stride), 0]
 
 
-def _product(call: _Call) -> list[int]:
-    return [4 * call.y.shape[-1]] if call.mve and not call.wide and call.y.shape else []
+def _dense_requests(call: Call, dense: Dense) -> list[int]:
+    channels = dense.y.shape[-1] if dense.y.shape else 1
+    if has_kernel_sums(call, dense):
+        return [] if keeps_kernel_sums(call, dense) else [4 * channels]
+    is_int8 = not _is_wide(dense) and dense.weights.dtype != "int4"
+    if is_int8 and _is_fully_connected(call, dense) and runs_as_pointwise(dense):
+        scales = 0 if call.is_per_channel(dense.weights) else 8 * channels  # the convolution wants them by channel
+        return [size for size in (scales, _pointwise_bytes(call, dense.depth)) if size]
+    return []
 
 
-def _fully_connected(call: _Call) -> list[int]:
-    if call.wide or call.weights.dtype == "int4":
-        return []
-    if len(call.y.shape) > 2 and call.weights.shape[-1] % 4 == 0:  # a 1x1 convolution, which scales by channel
-        return [] if call.node.attributes.get("per_channel") else [8 * call.y.shape[-1]]
-    return _product(call)
-
-
-def _average(call: _Call) -> list[int]:
-    return [] if call.mve else [4 * call.channels(call.x)]
-
-
-def _svdf(call: _Call) -> list[int]:
-    return [*reference_requests(call.graph, call.node), 4 * call.weights.shape[0] if call.mve else 0]
-
-
-def _lstm(call: _Call) -> list[int]:
-    return reference_requests(call.graph, call.node)[:3]
-
-
-# The rule, and the places of the activation and of the weights among the inputs.
-_RULES: dict[str, tuple[Callable[[_Call], list[int]], int, int]] = {
-    "tflite.AVERAGE_POOL_2D": (_average, 0, 0),
-    "tflite.BATCH_MATMUL": (_product, 0, 1),
-    "tflite.CONV_2D": (_convolution, 0, 1),
-    "tflite.DEPTHWISE_CONV_2D": (_depthwise, 0, 1),
-    "tflite.FULLY_CONNECTED": (_fully_connected, 0, 1),
-    "tflite.SVDF": (_svdf, 0, 1),
-    "tflite.TRANSPOSE_CONV": (_transposed, 2, 1),
-    "tflite.UNIDIRECTIONAL_SEQUENCE_LSTM": (_lstm, 0, 0),
-    "AveragePool": (_average, 0, 0),
-    "Conv": (_convolution, 0, 1),
-    "ConvInteger": (_convolution, 0, 1),
-    "ConvTranspose": (_transposed, 0, 1),
-    "Gemm": (_product, 0, 0),
-    "GlobalAveragePool": (_average, 0, 0),
-    "MatMul": (_product, 0, 0),
-    "MatMulInteger": (_product, 0, 0),
-    "QLinearConv": (_convolution, 0, 3),
-    "QLinearMatMul": (_product, 0, 0),
-    "com.microsoft.QGemm": (_product, 0, 0),
-    "com.microsoft.QLinearAveragePool": (_average, 0, 0),
-    "com.microsoft.QLinearGlobalAveragePool": (_average, 0, 0),
-}
+def _average_bytes(call: Call, channels: int) -> int:
+    """Helium sums in registers."""
+    return 0 if call.kernels.has_helium else 4 * channels

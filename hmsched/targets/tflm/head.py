@@ -9,7 +9,9 @@ from hmsched.arena.buffers import Buffer, compressed
 from hmsched.arena.occupancy import occupancy_for
 from hmsched.arena.simple import first_fit
 from hmsched.graph import Graph, Node, Tensor
-from hmsched.targets.tflm.kernels import ALIGNMENT, SHARING, scratch_requests
+from hmsched.targets.tflm.kernels import ALIGNMENT, KERNELS
+from hmsched.targets.tflm.scratch import scratch_requests
+from hmsched.targets.tflm.sharing import SHARING
 from hmsched.units import round_up
 
 _NEVER = (-1, -1)  # the interpreter makes room even for a tensor that nothing uses, at a time before all others
@@ -101,7 +103,7 @@ class _Walk:
                 self.graph(body)
             self._use(self.spans, node.reads + node.outputs)
             self._use(self.node_spans, [node.name])
-            self.requests[node.name] = scratch_requests(self.target, graph, node)
+            self.requests[node.name] = [size for size in scratch_requests(KERNELS[self.target], graph, node) if size]
             if source := SHARING.viewed(graph, node):
                 self.reshaped[node.outputs[0]] = source
             elif inputs := SHARING.overwritable(graph, node):

@@ -1,58 +1,81 @@
-"""TFLite Micro, with its reference kernels or with CMSIS-NN's."""
+"""The sets of kernels that a firmware may link, and an operator as a kernel sees it."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Literal
 
 from hmsched.errors import Error
-from hmsched.graph import Graph, Node
-from hmsched.graph.tflite.operators import DOMAIN
-from hmsched.memory import REUSE, Sharing
-from hmsched.targets.tflm.cmsis import cmsis_requests
-from hmsched.targets.tflm.reference import reference_requests
-from hmsched.units import round_up
+from hmsched.graph import Graph, Node, Tensor
+from hmsched.graph.ops import Operand, Scaling, Spec
+from hmsched.graph.specs import spec_of
 
-ALIGNMENT = 16
-REFERENCE = "tflm"
-
-# The tests run each of these with its output on each of its inputs.
-VIEWS = "RESHAPE SQUEEZE EXPAND_DIMS"
-_AS_IN_THE_PAPER = """
-    ABS ADD CEIL COS DIV ELU EXP FLOOR FLOOR_MOD HARD_SWISH LEAKY_RELU LOG LOGICAL_AND LOGICAL_NOT LOGICAL_OR LOGISTIC
-    MUL NEG PRELU RELU RELU6 ROUND SIN SQRT SUB TANH"""
-_COPIERS = "PACK SPLIT SPLIT_V UNPACK"  # of one part, the only case in which the sizes agree
-OVERWRITERS = f"""{_AS_IN_THE_PAPER} {_COPIERS}
-    ADD_N CAST FLOOR_DIV L2_NORMALIZATION LOG_SOFTMAX MAXIMUM MINIMUM QUANTIZE RSQRT SELECT_V2 SOFTMAX SQUARE
-    SQUARED_DIFFERENCE"""
-# The operators of an ONNX model that become one of those kernels, or part of one.
-_ONNX_OVERWRITERS = """
-    Add Clip DequantizeLinear HardSwish LeakyRelu Mul PRelu QuantizeLinear Relu Sigmoid Softmax Sub Tanh
-    com.microsoft.QLinearAdd com.microsoft.QLinearLeakyRelu com.microsoft.QLinearMul com.microsoft.QLinearSigmoid"""
+ALIGNMENT = 16  # of every buffer that the interpreter hands out
+WORD_BYTES = 4  # a pointer, an int or a size on a 32-bit core
+REFERENCE = "tflm"  # the target of the reference kernels
+RELEASE = "TFLite Micro 90b983c2 (August 2026)"
 
 
-def _kinds(ops: str) -> frozenset[str]:
-    return frozenset(f"{DOMAIN}.{op}" for op in ops.split())
+@dataclass(frozen=True)
+class Kernels:
+    """What decides the bytes that the kernels ask for."""
+
+    extension: Literal["dsp", "mve"] | None = None  # that CMSIS-NN is built for; None means the reference kernels
+    arm_compiler: bool = False  # CMSIS-NN takes other paths under Arm Compiler 6 than under GCC
+    on_host: bool = False  # on a 64-bit computer
+
+    @property
+    def is_cmsis(self) -> bool:
+        return self.extension is not None
+
+    @property
+    def has_helium(self) -> bool:
+        return self.extension == "mve"
 
 
-SHARING = Sharing(
-    REUSE["inplace"].views | _kinds(VIEWS),
-    _kinds(OVERWRITERS).union(_ONNX_OVERWRITERS.split()),
-    updaters=_kinds("DYNAMIC_UPDATE_SLICE") | REUSE["inplace"].updaters,
-)
-KERNELS: dict[str, Callable[[Graph, Node], list[int]]] = {
-    REFERENCE: reference_requests,
-    "tflm-cmsis-dsp": partial(cmsis_requests, mve=False),
-    "tflm-cmsis-mve": partial(cmsis_requests, mve=True),
-}
+# The reference kernels also run on a host, where a little scratch is larger. Their head leaves room for that.
+KERNELS = {REFERENCE: Kernels(on_host=True), "tflm-cmsis-dsp": Kernels("dsp"), "tflm-cmsis-mve": Kernels("mve")}
 
 
-def scratch_requests(target: str, graph: Graph, node: Node) -> list[int]:
-    """The scratch buffers of a node's kernel, each rounded up as the interpreter does."""
-    try:
-        return [round_up(size, ALIGNMENT) for size in KERNELS[target](graph, node) if size > 0]
-    except (LookupError, ValueError, ArithmeticError):
-        raise Error(f"{node.op} {node.name!r} lacks an input, a dim or an option; convert the model again") from None
+class Call:
+    """One operator, and the kernels that run it."""
 
+    def __init__(self, kernels: Kernels, graph: Graph, node: Node) -> None:
+        self.kernels, self.graph, self.node = kernels, graph, node
+        self.op, self.options = node.op, node.attributes
 
-def sharing_twins(reuse: str | None) -> frozenset[str]:
-    """The paper's rule names ONNX operators, so their TFLite twins are added to it."""
-    return _kinds(f"{VIEWS} {_AS_IN_THE_PAPER}" if reuse == "hmcos" else "")
+    @cached_property
+    def spec(self) -> Spec:
+        return spec_of(self.graph, self.node)
+
+    @cached_property
+    def inputs(self) -> list[Tensor]:
+        """Those that are given."""
+        return [self.graph.tensor(name) for name in self.node.inputs if name]
+
+    @cached_property
+    def outputs(self) -> list[Tensor]:
+        return [self.graph.tensor(name) for name in self.node.outputs]
+
+    @property
+    def output(self) -> Tensor:
+        return self.outputs[0]
+
+    def has(self, slot: int) -> bool:
+        return slot < len(self.node.inputs) and bool(self.node.inputs[slot])
+
+    def input(self, slot: int) -> Tensor:
+        return self.graph.tensor(self.node.inputs[slot])
+
+    def is_constant(self, tensor: Tensor) -> bool:
+        return tensor.name in self.graph.constants and not tensor.variable
+
+    def is_per_channel(self, operand: Operand) -> bool:
+        scaling = operand.scaling
+        if isinstance(scaling, Scaling):
+            return bool(scaling.scale) and prod(self.graph.tensor(scaling.scale).shape) > 1
+        return scaling is not None and len(scaling.scales) > 1
+
+    def malformed(self) -> Error:
+        """What to raise when a rule meets an operator that no converter would write."""
+        return Error(f"{self.op} {self.node.name!r} lacks an input, a dim or an option; convert the model again")

@@ -12,10 +12,10 @@ from hmsched.planner.problem import Kernel, Solution
 from hmsched.planner.target import Trial
 from hmsched.plans import Options, Plan, Verification
 from hmsched.targets.generic import Generic
-from hmsched.targets.tflm.kernels import ALIGNMENT, KERNELS, REFERENCE, SHARING, scratch_requests, sharing_twins
+from hmsched.targets.tflm.kernels import ALIGNMENT, KERNELS, REFERENCE
 from hmsched.targets.tflm.overlap import overlap_of
-
-_UNMEASURED = "The scratch of CMSIS-NN's kernels comes from reading their source, not from a run on a device."
+from hmsched.targets.tflm.scratch import scratch_requests
+from hmsched.targets.tflm.sharing import SHARING, sharing_twins
 
 
 class Micro(Generic):
@@ -32,14 +32,14 @@ class Micro(Generic):
         if name == REFERENCE:
             self.formats, self.fusions = ("tflite",), ()
         else:  # an ONNX model spells one int8 kernel as several operators
-            self.formats, self.fusions, self.notes = ("tflite", "onnx"), (INTEGER_KERNEL,), (_UNMEASURED,)
+            self.formats, self.fusions = ("tflite", "onnx"), (INTEGER_KERNEL,)
 
     def sharing(self, reuse: str | None) -> Sharing:
         sharing = super().sharing(reuse)
         return replace(sharing, overwriters=sharing.overwriters | sharing_twins(reuse))
 
     def kernel(self, graph: Graph, node: Node, options: Options) -> Kernel:
-        return Kernel(scratch_bytes=sum(scratch_requests(self.name, graph, node)))
+        return Kernel(scratch_bytes=sum(scratch_requests(KERNELS[self.name], graph, node)))
 
     def finish(self, solution: Solution, options: Options, clock: Clock) -> Plan:
         from hmsched.targets.tflm.finish import beside_interpreter
