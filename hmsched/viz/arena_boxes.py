@@ -24,67 +24,72 @@ class Kind(NamedTuple):
     ink: str
 
 
-KINDS = _OWN, _SHARED, _PEAK, _SHARED_PEAK, SCRATCH = (
+KINDS = _SINGLE, _SHARED, _PEAK, _SHARED_PEAK, SCRATCH = (
     Kind("one tensor", "#b9ddf3", "#4d93bf", style.INK),
     Kind("shared by several", "#2f7fb5", "#0c3f61", "white"),
     Kind("live at the peak", "#f9d488", "#b07a10", style.INK),
     Kind("shared, at the peak", "#cf6219", "#6e2c00", "white"),
     Kind("scratch", "#5fcfa8", "#00664a", style.INK),
 )
-LETTERS = "ABCDEF"  # of the largest blocks at the peak
+LETTERS = "ABCDEF"  # of the largest buffers at the peak
 _LABEL_POINTS, _KEY_POINTS = 6.5, 7.5
+_KEY_DROP_POINTS = 36  # below the plot, which clears its axis and the axis's label
 _MOST_LABELS = 60
 
 
-def kind_of(block: PlacedBuffer, peak: int) -> Kind:
-    if not block.tensors:
+def kind_of(buffer: PlacedBuffer, peak: int) -> Kind:
+    if not buffer.tensors:
         return SCRATCH
-    own, shared = (_PEAK, _SHARED_PEAK) if block.is_live(peak) else (_OWN, _SHARED)
-    return shared if len(block.tensors) > 1 else own
+    single, shared = (_PEAK, _SHARED_PEAK) if buffer.is_live(peak) else (_SINGLE, _SHARED)
+    return shared if len(buffer.tensors) > 1 else single
 
 
-def box_of(block: PlacedBuffer, unit: int) -> Bbox:
-    return Bbox.from_bounds(block.first - 0.5, block.offset / unit, block.last + 1 - block.first, block.bytes / unit)
+def box_of(buffer: PlacedBuffer, unit: int) -> Bbox:
+    return Bbox.from_bounds(
+        buffer.first - 0.5, buffer.offset / unit, buffer.last + 1 - buffer.first, buffer.bytes / unit
+    )
 
 
 def write_key(axes: Axes, plan: Plan, held: Sequence[PlacedBuffer]) -> None:
-    """A table of the blocks at the peak under the plot, since few boxes have room for a name."""
+    """A table of the buffers at the peak under the plot, since few boxes have room for a name."""
     rows = [["At the peak", "size", "shape", "tensor"]] if held else []
-    for letter, block in zip(LETTERS, held, strict=False):
-        if block.tensors:
-            tensor = block.tensor_at(plan.peak_step)
-            what = [f"{shape_of(tensor)} {tensor.dtype}", _name(plan, block, 64)]
+    for letter, buffer in zip(LETTERS, held, strict=False):
+        if buffer.tensors:
+            tensor = buffer.tensor_at(plan.peak_step)
+            what = [f"{shape_of(tensor)} {tensor.dtype}", _name(plan, buffer, 64)]
         else:
-            what = ["", f"({kernel_of(plan.steps[block.first])})"]
-        rows.append([letter, format_size(block.bytes), *what])
+            what = ["", f"({kernel_of(plan.steps[buffer.first])})"]
+        rows.append([letter, format_size(buffer.bytes), *what])
     if rest := held[len(LETTERS) :]:
-        rows.append([f"{len(rest):,} more", format_size(sum(block.bytes for block in rest)), "", ""])
-    feet = -36 - np.cumsum([1.45 * _KEY_POINTS * (row[-1].count("\n") + 1) for row in rows])
+        rows.append([f"{len(rest):,} more", format_size(sum(buffer.bytes for buffer in rest)), "", ""])
+    feet = -_KEY_DROP_POINTS - np.cumsum([1.45 * _KEY_POINTS * (row[-1].count("\n") + 1) for row in rows])
     left, point = 0.0, chart.figure_of(axes).dpi / 72
     for column, words in enumerate(zip(*rows, strict=True)):
         look: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "size": _KEY_POINTS}
         cells = [axes.annotate(each, (0, 0), (0, 0), color=style.INK, **look, **literal(each)) for each in words]
         width, is_right = max(cell.get_window_extent().width for cell in cells) / point, column < 2
         for cell, foot in zip(cells, feet, strict=True):
-            cell.set(position=(left + width * is_right, foot), ha="right" if is_right else "left")
+            cell.set(position=(left + width if is_right else left, foot), ha="right" if is_right else "left")
         cells[0].set_color(style.GREY)
         left += 1.04 * width + 12  # another resolution or viewer may set the words a little wider
 
 
 def label_boxes(
-    axes: Axes, plan: Plan, blocks: Sequence[PlacedBuffer], held: Sequence[PlacedBuffer], unit: int
+    axes: Axes, plan: Plan, buffers: Sequence[PlacedBuffer], held: Sequence[PlacedBuffer], unit: int
 ) -> None:
     """Write in each box what fits there, measured, so that no label can run into another."""
     figure, letters = chart.figure_of(axes), dict(zip(held, LETTERS, strict=False))
     figure.draw_without_rendering()  # settles the layout, and with it the boxes' sizes
     least = _LABEL_POINTS * figure.dpi / 72
-    rooms = {block: Bbox.intersection(box_of(block, unit).transformed(axes.transData), axes.bbox) for block in blocks}
-    roomy = {block: room for block, room in rooms.items() if room and (block in letters or min(room.size) >= least)}
+    rooms = {
+        buffer: Bbox.intersection(box_of(buffer, unit).transformed(axes.transData), axes.bbox) for buffer in buffers
+    }
+    roomy = {buffer: room for buffer, room in rooms.items() if room and (buffer in letters or min(room.size) >= least)}
     taken: list[Bbox] = []
-    for block in sorted(roomy, key=lambda b: (letters.get(b, "Z"), -np.prod(roomy[b].size)))[:_MOST_LABELS]:
-        room, kind, letter = roomy[block], kind_of(block, plan.peak_step), letters.get(block, "")
-        shapes = [shape_of(block.tensor_at(plan.peak_step))] if block.tensors else []
-        names = [f"{letter}  " * bool(letter) + words for words in (_name(plan, block, 64), *shapes)]
+    for buffer in sorted(roomy, key=lambda b: (letters.get(b, "Z"), -np.prod(roomy[b].size)))[:_MOST_LABELS]:
+        room, kind, letter = roomy[buffer], kind_of(buffer, plan.peak_step), letters.get(buffer, "")
+        shapes = [shape_of(buffer.tensor_at(plan.peak_step))] if buffer.tensors else []
+        names = [f"{letter}  {words}" if letter else words for words in (_name(plan, buffer, 64), *shapes)]
         tries = [*product(names, (0, 90), [0.5]), *product(letter, [0], (0.5, 0.4, 0.6, 0.2, 0.8))]
         for words, rotation, across in tries:
             x, y = axes.transData.inverted().transform((room.x0 + across * room.width, room.y0 + room.height / 2))
@@ -101,10 +106,10 @@ def label_boxes(
             text.remove()
 
 
-def _name(plan: Plan, block: PlacedBuffer, most: int) -> str:
-    if block.tensors:
-        return as_typed(block.tensor_at(plan.peak_step).name, most)
-    return user_of_scratch(plan.steps[block.first])
+def _name(plan: Plan, buffer: PlacedBuffer, most: int) -> str:
+    if buffer.tensors:
+        return as_typed(buffer.tensor_at(plan.peak_step).name, most)
+    return user_of_scratch(plan.steps[buffer.first])
 
 
 def _label(axes: Axes, x: float, y: float, words: str, rotation: int, kind: Kind) -> Text:

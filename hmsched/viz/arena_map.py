@@ -23,17 +23,17 @@ _WASTE = "#e0e2e6"
 def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None, axes: Axes | None = None) -> Figure:
     """Where and when each buffer lies in the arena, and what lies there at the peak; on `axes`, if they are given."""
     shown, everything, peak = chart.shown_steps(plan, around, steps), plan.buffers, plan.peak_step
-    blocks = [block for block in everything if block.first < shown.stop and block.last >= shown.start]
+    buffers = [buffer for buffer in everything if buffer.first < shown.stop and buffer.last >= shown.start]
     held = live_buffers(everything, peak)
     axes = axes or chart.new_axes(4.1 + 0.15 * min(len(held), len(LETTERS) + 1))
     top = headroom(plan, plan.arena_bytes)
     unit = chart.frame(axes, shown, top, "Offset")
-    kinds = {kind_of(block, peak) for block in blocks}
+    kinds = {kind_of(buffer, peak) for buffer in buffers}
     names = {kind: kind.name for kind in KINDS} | {SCRATCH: chart.scratch_label(plan, shown)}
     handles: list[Artist] = [Patch(fc=k.fill, ec=k.border, lw=0.5, label=names[k]) for k in KINDS if k in kinds]
     edges, tops = chart.stairs(skyline(everything, len(plan.steps)), shown, unit)
     handles.append(axes.fill_between(edges, tops, step="post", color=_WASTE, linewidth=0, label="waste (gaps)"))
-    _draw_boxes(axes, blocks, peak, unit, len(shown))
+    _draw_boxes(axes, buffers, peak, unit, len(shown))
     handles.append(chart.level(axes, Curve("bound", "arena", plan.arena_bytes), unit))
     if plan.budget_bytes is not None:
         handles.append(chart.level(axes, Curve("budget", "budget", plan.budget_bytes), unit))
@@ -42,21 +42,21 @@ def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None,
     chart.headings(axes, f"{as_typed(plan.model, 50)}: an arena of {plan.arena_bytes:,} bytes", peak_caption(plan))
     chart.legend(axes, handles)
     write_key(axes, plan, held)
-    label_boxes(axes, plan, blocks, held, unit)
+    label_boxes(axes, plan, buffers, held, unit)
     return chart.figure_of(axes)
 
 
-def _draw_boxes(axes: Axes, blocks: Sequence[PlacedBuffer], peak: int, unit: int, steps: int) -> None:
+def _draw_boxes(axes: Axes, buffers: Sequence[PlacedBuffer], peak: int, unit: int, steps: int) -> None:
     """A notch at the foot of a shared box marks the step that makes its next tensor."""
-    boxes, kinds = [box_of(block, unit) for block in blocks], [kind_of(block, peak) for block in blocks]
+    boxes, kinds = [box_of(buffer, unit) for buffer in buffers], [kind_of(buffer, peak) for buffer in buffers]
     # A border must not swallow a narrow box, yet one that is live at the peak must not vanish.
-    widths = [0.4 if b.is_live(peak) else min(0.4, 60 * (b.last + 1 - b.first) / steps) for b in blocks]
+    widths = [0.4 if b.is_live(peak) else min(0.4, 60 * (b.last + 1 - b.first) / steps) for b in buffers]
     corners = [box.corners()[[0, 1, 3, 2]] for box in boxes]
     colors: dict[str, Any] = {"facecolors": [k.fill for k in kinds], "edgecolors": [k.border for k in kinds]}
     axes.add_collection(PolyCollection(corners, linewidths=widths, **colors), autolim=False)
     notches = [
         [(tensor.first, box.y0), (tensor.first, box.y0 + min(box.height / 3, axes.get_ylim()[1] / 90))]
-        for block, box in zip(blocks, boxes, strict=True)
-        for tensor in block.tensors[1:]
+        for buffer, box in zip(buffers, boxes, strict=True)
+        for tensor in buffer.tensors[1:]
     ]
     axes.add_collection(LineCollection(notches, colors="white", linewidths=min(0.7, 70 / steps)), autolim=False)

@@ -83,8 +83,10 @@ def stairs(sizes: Sequence[int], shown: range, unit: int) -> tuple[NDArray[Any],
 
 def level(axes: Axes, curve: Curve, unit: int) -> Artist:
     """A line across the plot, labelled with its size."""
-    size = "peak " * (curve.kind in ("file", "rpo")) + format_size(curve.bytes)
-    text = f"{curve.name}\n{size}" + ", off the chart" * (curve.bytes / unit > float(axes.get_ylim()[1]))
+    size = f"peak {format_size(curve.bytes)}" if curve.kind in ("file", "rpo") else format_size(curve.bytes)
+    text = f"{curve.name}\n{size}"
+    if curve.bytes / unit > float(axes.get_ylim()[1]):
+        text += ", off the chart"
     return axes.axhline(curve.bytes / unit, label=text, **LOOKS[curve.kind])
 
 
@@ -93,7 +95,9 @@ def scratch_label(plan: Plan, shown: range) -> str:
     steps = plan.steps[max(shown.start, 0) : shown.stop]
     users = Counter(user_of_scratch(step) for step in steps if step.scratch and step.scratch.bytes)
     names = [name for name, _ in users.most_common()]
-    return "\n".join(["scratch, for", *names[:_MOST_USERS], *["and others"] * (len(names) > _MOST_USERS)])
+    if len(names) > _MOST_USERS:
+        names[_MOST_USERS:] = ["and others"]
+    return "\n".join(["scratch, for", *names])
 
 
 def headings(axes: Axes, title: str, subtitle: str) -> None:

@@ -25,8 +25,8 @@ class Curve:
 def curves_of(plan: Plan) -> list[Curve]:
     """The plan's own curve, then the other orders', the lower bound and the budget."""
     start = input_bytes(plan.buffers)
-    own = (start, *(step.live_bytes for step in plan.steps))
-    curves = [Curve("plan", f"{ORDER_NAMES.get(plan.scheduler, plan.scheduler)} (planned)", plan.peak_bytes, own)]
+    planned = (start, *(step.live_bytes for step in plan.steps))
+    curves = [Curve("plan", f"{ORDER_NAMES.get(plan.scheduler, plan.scheduler)} (planned)", plan.peak_bytes, planned)]
     for name, other in plan.baselines.items():
         if owner := target_of(plan).stock_planners.get(name):
             curves.append(Curve("other", f"{owner}'s arena", other.arena_bytes))

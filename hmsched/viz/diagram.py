@@ -131,7 +131,7 @@ class Diagram:
 
     def _terminal_node(self, node: str, tensors: list[PlacedTensor]) -> str:
         role, tensor = node.partition("_")[0], tensors[0]
-        outside = ", outside the arena" * all(each.offset is None for each in tensors)
+        outside = ", outside the arena" if all(each.offset is None for each in tensors) else ""
         if len(tensors) == 1:
             heading, detail = as_typed(tensor.name, self._name_length), f"{role}, {format_size(tensor.bytes)}"
         else:
@@ -166,5 +166,6 @@ def _total(tensors: Iterable[PlacedTensor]) -> str:
 
 def _listed(tensors: Iterable[PlacedTensor]) -> str:
     lines = [f"{as_typed(t.name)}  {shape_of(t)} {t.dtype}, {t.bytes:,} bytes" for t in tensors]
-    rest = len(lines) - _MOST_LISTED
-    return "\n".join(lines[:_MOST_LISTED] + [f"and {rest:,} more"] * (rest > 0))
+    if len(lines) > _MOST_LISTED:
+        lines[_MOST_LISTED:] = [f"and {len(lines) - _MOST_LISTED:,} more"]
+    return "\n".join(lines)

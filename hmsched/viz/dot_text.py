@@ -10,10 +10,12 @@ class Markup(str):
 
 def styled(text: str, color: str | None = None, size: float | None = None, bold: bool = False) -> str:
     """Lines for a label. Backslashes are doubled because Graphviz expands \\N and the like even here."""
+    if not text:
+        return ""
     lines = [escape(line, quote=False).replace("\\", "\\\\").replace("]", "&#93;") for line in text.split("\n")]
     font = "".join(f' {key}="{value}"' for key, value in (("color", color), ("point-size", size)) if value)
     body = "<br/>".join(f"<b>{line or ' '}</b>" if bold else line or " " for line in lines)
-    return "" if not text else f"<font{font}>{body}</font>" if font else body
+    return f"<font{font}>{body}</font>" if font else body
 
 
 def label(*lines: str) -> Markup:

@@ -54,7 +54,7 @@ def check_drawing(path: Path, view: str, model: Path | None) -> None:
     """Refuse what cannot be drawn before any time is spent on planning."""
     suffixes, suffix = choose(VIEWS, view, "view"), path.suffix.lower()
     if suffix not in suffixes:
-        hint = "; `hmsched.save` writes the HTML report" * (suffix == ".html")
+        hint = "; `hmsched.save` writes the HTML report" if suffix == ".html" else ""
         raise Error(f"{path}: the {view} view cannot be written so; end the name with {', '.join(suffixes)}{hint}")
     check_destination(path, model)
     if view in _DIAGRAMS and suffix != ".dot" and not shutil.which("dot"):
@@ -84,7 +84,7 @@ def rendered(plot: Callable[[], "Figure"], form: str) -> bytes:
 
 
 def _laid_out(text: str, form: str) -> bytes:
-    bitmap = [f"-Gdpi={_DPI}", f"-Gsize={_LARGEST_PNG_INCHES}"] * (form == "png")
+    bitmap = [f"-Gdpi={_DPI}", f"-Gsize={_LARGEST_PNG_INCHES}"] if form == "png" else []
     command = [shutil.which("dot") or "dot", f"-T{form}", *bitmap]
     cure = "try fewer --steps, or write a .dot file"
     try:

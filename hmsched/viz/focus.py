@@ -47,7 +47,7 @@ def whole_cells(plan: Plan, step: int, usual: int, most: int) -> range:
     if not high or borders[high] - borders[low] > most:
         return range(0)
     while True:
-        wider = [(low - 1, high)] * (low > 0) + [(low, high + 1)] * (high + 1 < len(borders))
+        wider = [(a, b) for a, b in ((low - 1, high), (low, high + 1)) if a >= 0 and b < len(borders)]
         fitting = [(a, b) for a, b in wider if borders[b] - borders[a] <= usual]
         if not fitting:
             return range(borders[low], borders[high])
@@ -64,12 +64,12 @@ def folds(plan: Plan, shown: range, near: int) -> list[range]:
 
 
 def cell_borders(plan: Plan) -> list[int]:
-    """The places in the order at which no cell is under way, both ends included."""
+    """The positions in the order at which no cell is under way, both ends included."""
     opened = [0] * (len(plan.steps) + 1)
     for steps in (cell.steps for cell in hierarchy_of(plan).cells if cell.sequences):
         opened[steps[0] + 1] += 1
         opened[steps[-1] + 1] -= 1
-    return [place for place, count in enumerate(accumulate(opened)) if not count]
+    return [position for position, count in enumerate(accumulate(opened)) if not count]
 
 
 def hierarchy_of(plan: Plan) -> Hierarchy:

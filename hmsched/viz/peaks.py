@@ -7,7 +7,7 @@ from math import inf
 from hmsched.plans import Plan
 from hmsched.plans.buffers import PlacedBuffer, input_bytes, live_buffers
 
-_MOST_EXAMINED = 400  # equal peaks of repeated layers, each of which costs a pass over the blocks
+_MOST_EXAMINED = 400  # equal peaks of repeated layers, each of which costs a pass over the buffers
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,11 @@ class Peak:
 
 
 def next_peaks(plan: Plan, most: int = 8) -> list[Peak]:
-    """The `most` highest. A peak's slope, which falls away while its largest block lives, is no peak of its own."""
-    blocks = plan.buffers
+    """The `most` highest. A peak's slope, which falls away while its largest buffer lives, is no peak of its own."""
+    buffers = plan.buffers
     live = dict(enumerate(step.live_bytes for step in plan.steps))
     if plan.peak_step < 0:
-        live = {-1: input_bytes(blocks), **live}
+        live = {-1: input_bytes(buffers), **live}
     found: list[tuple[int, list[int], PlacedBuffer]] = []
     slopes: set[int] = set()
     for height, equals in groupby(sorted(live, key=lambda step: -live[step]), key=live.__getitem__):
@@ -35,16 +35,16 @@ def next_peaks(plan: Plan, most: int = 8) -> list[Peak]:
         for step in equals:
             if step not in slopes:
                 tops.append(step)
-                if len(largest) < _MOST_EXAMINED and (held := live_buffers(blocks, step)):
+                if len(largest) < _MOST_EXAMINED and (held := live_buffers(buffers, step)):
                     largest.append(held[0])
-                    slopes.update(_slope(live, step, next((block for block in held if block.tensors), held[0])))
+                    slopes.update(_slope(live, step, next((buffer for buffer in held if buffer.tensors), held[0])))
         found += [(height, tops, largest[0])] if largest else []
         if len(found) > most:
             break
     heights: list[int | None] = [*(height for height, _, _ in found[1:]), None]
     return [
-        Peak(height, tuple(tops), block, below, () if below is None else runs_above(live, below, height))
-        for (height, tops, block), below in zip(found[:most], heights, strict=False)
+        Peak(height, tuple(tops), buffer, below, () if below is None else runs_above(live, below, height))
+        for (height, tops, buffer), below in zip(found[:most], heights, strict=False)
     ]
 
 

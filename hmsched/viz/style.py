@@ -21,7 +21,7 @@ _JOINERS = "\u00a0\u200c\u200d\u3000"  # not printable to Python, but part of or
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def numbered(noun: str, first: int, last: int) -> str:
@@ -30,19 +30,20 @@ def numbered(noun: str, first: int, last: int) -> str:
 
 
 def shape_of(tensor: PlacedTensor) -> str:
-    return "≤" * tensor.bounded + format_shape(tensor.shape)
+    return f"≤{format_shape(tensor.shape)}" if tensor.bounded else format_shape(tensor.shape)
 
 
 def kernel_of(step: Step) -> str:
     """What a step runs and needs besides its tensors; empty for a plain one."""
     scratch = step.scratch and f"{'bodies' if step.bodies else 'scratch'} {format_size(step.scratch.bytes)}"
     fused = step.fused and f"{counted(len(step.fused), 'tensor')} fused"
-    kernel = step.kernel and step.kernel + f" {format_shape(step.tile)}" * bool(step.tile)
+    kernel = f"{step.kernel} {format_shape(step.tile)}" if step.tile else step.kernel
     return ", ".join(as_typed(part) for part in (kernel, scratch, fused) if part)
 
 
 def user_of_scratch(step: Step) -> str:
-    return as_typed(step.kernel or step.op, 20) + " bodies" * bool(step.bodies)
+    user = as_typed(step.kernel or step.op, 20)
+    return f"{user} bodies" if step.bodies else user
 
 
 def peak_caption(plan: Plan) -> str:

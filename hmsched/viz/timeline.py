@@ -33,13 +33,13 @@ def timeline_figure(plan: Plan, *, around: Around = None, steps: int | None = No
         look = dict(chart.LOOKS[curve.kind])
         look["linewidth"] *= 0.65 if len(shown) > _CROWDED_STEPS else 1
         handles += axes.step(*chart.stairs(curve.live_bytes, shown, unit), where="post", label=text, **look)
-    edges, own = chart.stairs(curves[0].live_bytes, shown, unit)
-    axes.fill_between(edges, own, step="post", color=style.SKY, alpha=0.5, linewidth=0)
+    edges, planned = chart.stairs(curves[0].live_bytes, shown, unit)
+    axes.fill_between(edges, planned, step="post", color=style.SKY, alpha=0.5, linewidth=0)
     _, scratch = chart.stairs([0, *(step.scratch.bytes if step.scratch else 0 for step in plan.steps)], shown, unit)
     if scratch.any():
         text = f"of which {chart.scratch_label(plan, shown)}"
         band: dict[str, Any] = {"color": style.GREEN, "alpha": 0.6, "linewidth": 0, "label": text}
-        handles.insert(1, axes.fill_between(edges, own - scratch, own, step="post", **band))
+        handles.insert(1, axes.fill_between(edges, planned - scratch, planned, step="post", **band))
     if plan.peak_step in shown:
         dot: dict[str, Any] = {"color": style.VERMILION, "markeredgecolor": "white", "zorder": 6, "clip_on": False}
         axes.plot(plan.peak_step, plan.peak_bytes / unit, "o", **dot)

@@ -34,7 +34,7 @@ def with_fast_convolutions(solution: Solution, options: Options, clock: Clock) -
         limits = [options.budget, options.ram and options.ram - solution.graph.computed_constant_bytes]
         budget = min((limit for limit in limits if limit is not None), default=None)
         found, chosen = _spend_idle_bytes(solution.found, solution.problem.search, budget, allowance, clock)
-        kernels = [chosen[index].kernel if index in chosen else own for index, own in enumerate(solution.kernels)]
+        kernels = [chosen[index].kernel if index in chosen else kernel for index, kernel in enumerate(solution.kernels)]
         solution = replace(solution, found=found, kernels=kernels)
     pairs = list(_chosen_and_direct(solution))
     added = sum(choice.added_constant_bytes for choice, _ in pairs)
@@ -114,7 +114,7 @@ def _roomier_order(timeline: Timeline, chosen: Mapping[int, Choice], chooser: Ch
     """An order that leaves room for the fastest kernels that any order could hold, if some are not yet chosen."""
     alignment, clock, wanted = chooser.search.alignment, chooser.clock, dict(chosen)
     rounded = timeline.model.rounded(alignment)
-    held_back = [step for step, own in chooser.choices.items() if min(c.work for c in own) < chosen[step].work]
+    held_back = [step for step, offered in chooser.choices.items() if min(c.work for c in offered) < chosen[step].work]
     try:
         for step in held_back[: _CUT_WORK // max(1, len(timeline.order))]:
             room = chooser.capacity - least_during(rounded, step, clock)

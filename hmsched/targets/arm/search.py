@@ -39,10 +39,14 @@ class Chooser:
         timeline = self.base.timeline
         alignment = self.search.alignment
         live = Timeline(bounding_model(timeline.model, alignment, alignment), timeline.order).during
-        self._place = place = {step: number for number, step in enumerate(timeline.order)}
+        self._position = position = {step: number for number, step in enumerate(timeline.order)}
         fitting = {
-            step: [c for c in own if c.work <= own[0].work and live[place[step]] + c.scratch_bytes <= self.capacity]
-            for step, own in self.choices.items()
+            step: [
+                c
+                for c in offered
+                if c.work <= offered[0].work and live[position[step]] + c.scratch_bytes <= self.capacity
+            ]
+            for step, offered in self.choices.items()
         }
         self._steps = sorted(fitting, key=lambda step: min(c.work for c in fitting[step]) - fitting[step][0].work)
         self._options = [fitting[step] for step in self._steps]
@@ -50,13 +54,13 @@ class Chooser:
         self._packings = _PACKINGS
         picks, layout = self._search()
         chosen = dict(zip(self._steps, picks, strict=True))
-        places = [place[step] for step, choice in chosen.items() if choice.scratch_bytes]
+        positions = [position[step] for step, choice in chosen.items() if choice.scratch_bytes]
         final = Timeline(with_scratch(timeline.model, chosen), timeline.order)
         buffers = self._buffers(picks)
         return chosen, replace(
             self.base,
             timeline=final,
-            scratch_positions=self.base.scratch_positions + places,
+            scratch_positions=self.base.scratch_positions + positions,
             buffers=buffers,
             layout=layout,
         )
@@ -67,7 +71,7 @@ class Chooser:
             ideal.append(next(self._ranked(ideal))[1])
         if layout := self._repacked(ideal):
             return ideal, layout
-        winner, least = ([own[0] for own in self._options], self.base.layout), inf
+        winner, least = ([offered[0] for offered in self._options], self.base.layout), inf
         picks: list[Choice] = []
         path = [(self._ranked([]), self.base.layout)]
         while path and (least == inf or self._may_go_on()):
@@ -101,8 +105,8 @@ class Chooser:
         return iter(sorted(hopes, key=lambda hope: (hope[0], hope[1].scratch_bytes)))
 
     def _buffers(self, picks: Sequence[Choice]) -> list[Buffer]:
-        pairs = ((self._place[step], choice.scratch_bytes) for step, choice in zip(self._steps, picks, strict=False))
-        return [*self.base.buffers, *(Buffer(size, place, place) for place, size in pairs if size)]
+        pairs = ((self._position[step], choice.scratch_bytes) for step, choice in zip(self._steps, picks, strict=False))
+        return [*self.base.buffers, *(Buffer(size, position, position) for position, size in pairs if size)]
 
     def _extended(self, picks: Sequence[Choice], choice: Choice, layout: Layout) -> Layout | None:
         """A layout with room for one more choice: in a hole of this one if possible."""
@@ -142,8 +146,8 @@ class Chooser:
 def _frontiers(options: Sequence[Sequence[Choice]], allowance: float) -> list[list[tuple[float, int]]]:
     """For each suffix of the convolutions: (added constant bytes, least work within them), by rising bytes."""
     frontiers: list[list[tuple[float, int]]] = [[(0, 0)]]
-    for own in reversed(options):
-        counted = [(c.added_constant_bytes if allowance < inf else 0, c.work) for c in own]
+    for offered in reversed(options):
+        counted = [(c.added_constant_bytes if allowance < inf else 0, c.work) for c in offered]
         frontier: list[tuple[float, int]] = []
         for size, work in sorted(
             (size + more, work + extra) for size, work in frontiers[-1] for more, extra in counted
