@@ -173,7 +173,16 @@ def _emulate(core: Core, folder: Path, name: str) -> Run:
 
 def _flash_bytes(core: Core, folder: Path) -> int:
     """Of the model's code and constants, with what they take from the C library."""
-    link = [*_arm_compiler(core), "--specs=nosys.specs", "-nostartfiles", "-Wl,--entry=0", "model.o", "-lm", "-o", "alone.elf"]
+    link = [
+        *_arm_compiler(core),
+        "--specs=nosys.specs",
+        "-nostartfiles",
+        "-Wl,--entry=0",
+        "model.o",
+        "-lm",
+        "-o",
+        "alone.elf",
+    ]
     _call(link, folder, "did not link")
     text, data = _call([ARM_TOOLS[1], "alone.elf"], folder, "could not be measured").splitlines()[1].split()[:2]
     return int(text) + int(data)

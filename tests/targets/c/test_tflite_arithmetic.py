@@ -68,8 +68,9 @@ def arithmetic(maker):
     for function in ("add", "sub", "mul", "div", "prelu", "squared_difference"):
         for shape in ((8, 16, 19), (1, 1, 19), (8, 16, 1), (1, 1, 1)):
             left, right, result = maker.image(8, 16, 19), maker.image(*shape), maker.image(8, 16, 19, scale=0.1)
-            if function == "div":  # the interpreter cannot divide by zero
-                right = Constant(replace(right, zero_point=0), values_for(right, maker.rng) | 1)
+            if function == "div":  # the interpreter fails on 0, and shifts by over 31 bits for tiny quotients
+                result = replace(result, scale=float(np.float32(left.scale / right.scale / 4.3)))
+                right = Constant(replace(right, zero_point=0), values_for(right, maker.rng) >> 4 | 1)
             elif shape[0] == 1:
                 right = Constant(right, values_for(right, maker.rng))
             layer, fields = layers.Binary(left, right, result, function), {}
