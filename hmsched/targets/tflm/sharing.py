@@ -22,7 +22,11 @@ def _kinds(ops: str) -> frozenset[str]:
     return frozenset(f"{DOMAIN}.{op}" for op in ops.split())
 
 
-SHARING = Sharing(REUSE["inplace"].views | _kinds(VIEWS), _kinds(OVERWRITERS).union(_ONNX_OVERWRITERS.split()))
+SHARING = Sharing(
+    REUSE["inplace"].views | _kinds(VIEWS),
+    _kinds(OVERWRITERS).union(_ONNX_OVERWRITERS.split()),
+    updaters=_kinds("DYNAMIC_UPDATE_SLICE") | REUSE["inplace"].updaters,
+)
 
 
 def sharing_twins(reuse: str | None) -> frozenset[str]:
