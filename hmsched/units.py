@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from fractions import Fraction
 from numbers import Integral
 
@@ -44,8 +45,22 @@ def parse_shape(shape: str | Sequence[int]) -> tuple[int, ...]:
     raise Error(f"{shape!r} is not a shape; write whole numbers, as in 1x3x224x224")
 
 
+def parse_number(value: object) -> int | float | None:
+    """A number from text, `true`, `false` or an array of one element; None if it is none of these."""
+    if getattr(value, "size", 0) == 1 and hasattr(value, "item"):
+        value = value.item()
+    if isinstance(value, str):
+        text = {"true": "1", "false": "0"}.get(value.strip().lower(), value)
+        for parse in (int, float):
+            with suppress(ValueError):
+                return parse(text)
+    return value if isinstance(value, int | float) else None
+
+
 def format_shape(shape: Sequence[object]) -> str:
-    """Dims as `1x3x224x224`."""
+    """Dims as `1x3x224x224`. Names would run into the `x`, so a shape that has any is `[1, 3, 32*h, width]`."""
+    if any(isinstance(dim, str) and not re.fullmatch("[A-Z?]", dim) for dim in shape):
+        return f"[{', '.join(map(str, shape))}]"
     return "x".join(map(str, shape)) or "scalar"
 
 

@@ -11,7 +11,7 @@ from hmsched.graph.fuse import Group, fused
 from hmsched.graph.loading import read_source
 from hmsched.memory import IO_MODES, REUSE
 from hmsched.planner.pipeline import with_ram
-from hmsched.plans import PlacedTensor, Plan, Step
+from hmsched.plans import Body, PlacedTensor, Plan, Step
 from hmsched.targets import TARGETS
 
 _AGAIN = "plan the model again"
@@ -26,11 +26,7 @@ def load_plan(plan: Plan | str | os.PathLike[str], model: ModelSource | None = N
             raise Error(f"the plan {plan} cannot be read: {getattr(error, 'strerror', error)}") from None
         with about(Path(plan).name):
             plan = Plan.from_json(text)
-    if plan.alignment < 1 or plan.arena_bytes < 0 or "file" not in plan.baselines:
-        raise Error(f"the plan's alignment, arena or baselines are damaged; {_AGAIN}")
-    for steps, tensors in [(plan.steps, plan.tensors), *((own.steps, own.tensors) for _, own in plan.all_bodies())]:
-        for tensor in (t for t in tensors if not -1 <= t.first <= t.last <= len(steps) > t.first):
-            raise Error(f"the plan gives {tensor.name!r} an impossible lifetime; {_AGAIN}")
+    _check_figures(plan)
     if model is None:
         return plan
     source = model.source if isinstance(model, Graph) else read_source(model)
@@ -42,14 +38,33 @@ def load_plan(plan: Plan | str | os.PathLike[str], model: ModelSource | None = N
         (REUSE, plan.reuse, "reuse"),
         (IO_MODES, plan.io, "io"),
     ):
-        choose(dict.fromkeys(table), name, what)
+        with about(f"the plan's field {what!r}"):
+            choose(dict.fromkeys(table), name, what)
     if not isinstance(model, Graph):
         shapes = {tensor.name: tensor.shape for tensor in plan.tensors if tensor.first < 0}
-        model = load(model, dims=plan.dims, input_shapes=shapes, max_shapes=plan.max_shapes)
+        model = load(
+            model, dims=plan.dims, input_shapes=shapes, max_shapes=plan.max_shapes, input_values=plan.input_values
+        )
+    if model.input_values != plan.input_values:
+        raise Error(f"the plan was made for other input values than the graph was loaded with; {_AGAIN}")
     graph, steps = _joined(model, plan.steps, plan.tensors)
     target = TARGETS[plan.target]
     plan = replace(plan, graph=graph, steps=steps, host_kernel=target.host_kernel)
     return replace(with_ram(plan, target), notes=plan.notes) if plan.is_migrated else plan
+
+
+def _check_figures(plan: Plan) -> None:
+    if plan.alignment < 1:
+        raise Error(f"the plan's field 'alignment' is {plan.alignment}, and must be at least 1; {_AGAIN}")
+    if plan.arena_bytes < 0:
+        raise Error(f"the plan's field 'arena_bytes' is negative; {_AGAIN}")
+    if "file" not in plan.baselines:
+        raise Error(f"the plan lacks its field 'baselines.file'; {_AGAIN}")
+    parts: list[Plan | Body] = [plan, *(body for _, body in plan.all_bodies())]
+    for part in parts:
+        for tensor in part.tensors:
+            if not (-1 <= tensor.first < len(part.steps) and tensor.first <= tensor.last <= len(part.steps)):
+                raise Error(f"the plan gives {tensor.name!r} an impossible lifetime in 'first' and 'last'; {_AGAIN}")
 
 
 def _joined(graph: Graph, steps: Sequence[Step], tensors: Sequence[PlacedTensor]) -> tuple[Graph, tuple[Step, ...]]:
@@ -60,18 +75,20 @@ def _joined(graph: Graph, steps: Sequence[Step], tensors: Sequence[PlacedTensor]
             graph = fused(graph, [Group.of(graph, nodes) for nodes in members])
         nameless = {node.name: index for index, node in enumerate(graph.nodes) if not node.outputs}
         indices = [graph.makers[step.outputs[0]] if step.outputs else nameless[step.name] for step in steps]
-        for tensor in tensors:
-            graph.tensors[tensor.name]
     except KeyError as error:
         raise Error(f"the plan names {error}, which is no step or tensor of the model; {_AGAIN}") from None
+    if unknown := [tensor.name for tensor in tensors if tensor.name not in graph.tensors]:
+        raise Error(f"the plan names {unknown[0]!r}, which is no step or tensor of the model; {_AGAIN}")
     nodes, joined = list(graph.nodes), []
     for index, step in zip(indices, steps, strict=True):
-        if [own.name for own in nodes[index].bodies] != [body.name for body in step.bodies]:
+        if [body_graph.name for body_graph in nodes[index].bodies] != [body.name for body in step.bodies]:
             raise Error(f"the plan's bodies of {step.name!r} are not the model's; {_AGAIN}")
-        pairs = zip(nodes[index].bodies, step.bodies, strict=True)
-        inner = [(body, *_joined(own, body.steps, body.tensors)) for own, body in pairs]
-        if inner:
-            nodes[index] = replace(nodes[index], bodies=tuple(own for _, own, _ in inner))
-        bodies = tuple(replace(body, steps=own_steps) for body, _, own_steps in inner)
-        joined.append(replace(step, bodies=bodies, node=nodes[index]))
+        graphs, bodies = [], []
+        for body_graph, body in zip(nodes[index].bodies, step.bodies, strict=True):
+            body_graph, body_steps = _joined(body_graph, body.steps, body.tensors)
+            graphs.append(body_graph)
+            bodies.append(replace(body, steps=body_steps))
+        if graphs:
+            nodes[index] = replace(nodes[index], bodies=tuple(graphs))
+        joined.append(replace(step, bodies=tuple(bodies), node=nodes[index]))
     return replace(graph, nodes=tuple(nodes)), tuple(joined)

@@ -14,9 +14,9 @@ from hmsched.plans.options import FilePath, Keywords, flag
 from hmsched.plans.plan import RECORDED_OPTIONS
 from hmsched.run.samples import InputData, read_input_data
 from hmsched.targets import target_of
-from hmsched.units import parse_shape
+from hmsched.units import parse_number, parse_shape
 
-_CHECKED_APART = ("dims", "max_shapes", "budget", "ram")
+_CHECKED_APART = ("dims", "max_shapes", "input_values", "budget", "ram")
 
 
 def verify(
@@ -66,6 +66,9 @@ def _under(plan: Plan, options: Options) -> Plan:
         raise Error(f"the plan was made for another size of {resized[0]!r}; plan the model again")
     if options.state:
         options = replace(options, state=expand_pairs(options.state, plan.outputs, plan.inputs))
+    for name, value in (options.input_values or {}).items():
+        if name not in plan.input_values or parse_number(value) != plan.input_values[name]:
+            raise Error(f"the plan was not made for {name}={value}; plan the model again with that --input-value")
     for name in RECORDED_OPTIONS:
         if name not in _CHECKED_APART and options.is_given(name) and not plan.agrees_with(name, getattr(options, name)):
             raise Error(f"the plan is already made, so {flag(name)} cannot change it; leave that out")

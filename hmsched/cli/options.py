@@ -90,6 +90,9 @@ shape_options = _all(
     _pairs("--dim", "dims", "NAME=VALUE", "Bind a symbolic dim.", int),
     _pairs("--input-shape", "input_shapes", "NAME=1x3x224x224", "Set an input's shape."),
     _pairs("--max-shape", "max_shapes", "TENSOR=100x3", "Bound a shape that depends on data."),
+    _pairs(
+        "--input-value", "input_values", "NAME=VALUE", "Fix a scalar input; a branch that it rules out is not planned."
+    ),
 )
 
 # These also pass `progress` to the command.

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import networkx
     from numpy.typing import NDArray
 
+Scalar = bool | int | float
+
 
 @cache
 def element_bits(dtype: str) -> int:
@@ -113,7 +115,7 @@ class Graph:
     source: Source | None = None
     max_shapes: Mapping[str, str] = field(default_factory=FrozenDict)  # the bounds that it was loaded with
     constant_makers: Mapping[str, Node] = field(default_factory=FrozenDict)  # the node of each computed constant
-    input_values: Mapping[str, str] = field(default_factory=FrozenDict)  # the scalar inputs that it was loaded with
+    input_values: Mapping[str, Scalar] = field(default_factory=FrozenDict)  # the scalar inputs that are fixed
     fused_tensors: Mapping[str, Tensor] = field(default_factory=FrozenDict)  # those inside fused nodes
     weights: Mapping[str, "NDArray[Any]"] = field(default_factory=FrozenDict, compare=False)  # read only on demand
     # What else a TFLite file holds. Its interpreter keeps records of all of it.

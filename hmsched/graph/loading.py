@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, TypeAlias, Union
 
 from hmsched.errors import Error, about
 from hmsched.graph import limits
-from hmsched.graph.core import Graph, Source
+from hmsched.graph.core import Graph, Scalar, Source
 
 if TYPE_CHECKING:
     import onnx
 
 ModelSource: TypeAlias = Union[str, os.PathLike[str], bytes, "onnx.ModelProto", Graph]
 Shapes: TypeAlias = Mapping[str, str | Sequence[int]]
+InputValues: TypeAlias = Mapping[str, Scalar | str]
 
 
 def load(
@@ -23,9 +24,11 @@ def load(
     dims: Mapping[str, int] | None = None,
     input_shapes: Shapes | None = None,
     max_shapes: Shapes | None = None,
+    input_values: InputValues | None = None,
 ) -> Graph:
     """Read a model and find every tensor's size, without loading external weights."""
-    for keyword, given in {"dims": dims, "input_shapes": input_shapes, "max_shapes": max_shapes}.items():
+    keywords = {"dims": dims, "input_shapes": input_shapes, "max_shapes": max_shapes, "input_values": input_values}
+    for keyword, given in keywords.items():
         if given is not None and not isinstance(given, Mapping):
             raise Error(f"{keyword} must be a dict by name, not {given!r}")
         if given and isinstance(model, Graph):
@@ -35,12 +38,15 @@ def load(
     source = read_source(model)
     with about(source.name):
         if source.format == "tflite":
-            from hmsched.graph.tflite.reader import read_graph
-        else:
-            _refuse_false_tflite(source)
-            from hmsched.graph.onnx import read_graph
+            from hmsched.graph.tflite.reader import read_graph as read_tflite
 
-        return read_graph(source, dims or {}, input_shapes or {}, max_shapes or {})
+            if input_values:
+                raise Error("--input-value does not apply: TFLite Micro gives memory to every branch; leave it out")
+            return read_tflite(source, dims or {}, input_shapes or {}, max_shapes or {})
+        _refuse_false_tflite(source)
+        from hmsched.graph.onnx import read_graph
+
+        return read_graph(source, dims or {}, input_shapes or {}, max_shapes or {}, input_values)
 
 
 def read_source(model: ModelSource) -> Source:

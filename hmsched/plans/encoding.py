@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import MISSING, fields, is_dataclass
+from dataclasses import MISSING, Field, fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from hmsched.errors import Error
 from hmsched.frozen import FrozenDict
@@ -15,9 +15,20 @@ OPTIONAL = {"stored": "unless default"}
 NOT_STORED = {"stored": "never"}
 T = TypeVar("T")
 
+_PLAN_AGAIN = "mend it, or plan the model again"
+_JSON_NAMES = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    list: "a list",
+    dict: "an object",
+    NoneType: "null",
+}
+
 
 def encode(plan: object) -> dict[str, Any]:
-    return {"format": FORMAT, **_plain(plan)}
+    return {"format": FORMAT, **_to_json(plan)}
 
 
 def to_text(data: Mapping[str, Any]) -> str:
@@ -38,11 +49,13 @@ def decode(kind: type[T], text: str | bytes) -> T:
         data = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise Error(f"this is not a plan, or it is cut short ({error}); {cure}") from None
-    if not isinstance(data, dict) or not isinstance(data.get("format"), int):
+    if not isinstance(data, dict) or data.keys().isdisjoint(("model_hash", "arena_bytes", "format")):
         raise Error(f"this JSON is not a plan; {cure}")
-    if data["format"] != FORMAT:
+    if "format" not in data:
+        raise Error(f"the plan lacks its field 'format'; {_PLAN_AGAIN}")
+    if _from_json(int, data["format"], "format") != FORMAT:
         raise Error(f"this plan is in format {data['format']}, and this release reads format {FORMAT}; upgrade hmsched")
-    result: T = _typed(kind, data, "the plan")
+    result: T = _from_json(kind, data, "")
     return result
 
 
@@ -50,38 +63,63 @@ def decode(kind: type[T], text: str | bytes) -> T:
 def _stored_fields(kind: Any) -> list[tuple[str, object]]:
     """Each stored field's name, and the value for which it is left out."""
     return [
-        (f.name, f.default if f.metadata == OPTIONAL else MISSING) for f in fields(kind) if f.metadata != NOT_STORED
+        (field.name, _default(field) if field.metadata == OPTIONAL else MISSING)
+        for field in fields(kind)
+        if field.metadata != NOT_STORED
     ]
 
 
-def _plain(value: Any) -> Any:
-    if value is None or isinstance(value, int | str):
+def _default(field: Field[Any]) -> object:
+    return field.default if field.default_factory is MISSING else field.default_factory()
+
+
+@cache
+def _required_fields(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind) if _default(field) is MISSING]
+
+
+def _to_json(value: Any) -> Any:
+    if value is None or isinstance(value, int | float | str):
         return value
     if isinstance(value, tuple):
-        return list(value) if not value or isinstance(value[0], int | str) else [_plain(item) for item in value]
+        return list(value) if not value or isinstance(value[0], int | str) else [_to_json(item) for item in value]
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _to_json(item) for key, item in value.items()}
     kind: Any = type(value)
-    return {name: _plain(item) for name, omitted in _stored_fields(kind) if (item := getattr(value, name)) != omitted}
+    items = ((name, getattr(value, name), omitted) for name, omitted in _stored_fields(kind))
+    return {name: _to_json(item) for name, item, omitted in items if item != omitted}
 
 
-_hints = cache(get_type_hints)
+_type_hints = cache(get_type_hints)
 
 
-def _typed(kind: Any, value: Any, where: str) -> Any:
-    if get_origin(kind) is UnionType:
-        return None if value is None else _typed(next(k for k in get_args(kind) if k is not NoneType), value, where)
-    if get_origin(kind) is tuple and isinstance(value, list):
-        return tuple(_typed(get_args(kind)[0], item, where) for item in value)
-    if get_origin(kind) is Mapping and isinstance(value, dict):
-        return FrozenDict((key, _typed(get_args(kind)[1], item, where)) for key, item in value.items())
-    if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
-        for required in (
-            f.name for f in fields(kind) if f.default is f.default_factory is MISSING and f.name not in value
-        ):
-            raise Error(f"{where} lacks its {required!r}; plan the model again")
-        names = (name for name, _ in _stored_fields(kind) if name in value)
-        return kind(**{name: _typed(_hints(kind)[name], value[name], f"the plan's {name!r}") for name in names})
-    if type(value) is not kind:
-        raise Error(f"{where} holds {str(value)[:40]!r}, which is of the wrong type; plan the model again")
-    return value
+def _from_json(kind: Any, value: Any, path: str) -> Any:
+    """`value` as the type `kind`. `path` is its place in the plan, such as `steps[3].scratch`."""
+    choices = get_args(kind) if get_origin(kind) in (UnionType, Union) else (kind,)
+    for choice in choices:
+        if type(value) is _json_type(choice):
+            return _converted(choice, value, path)
+    wanted = " or ".join(_JSON_NAMES[_json_type(choice)] for choice in choices)
+    raise Error(f"the plan's field {path!r} holds {json.dumps(value)[:40]}, and must be {wanted}; {_PLAN_AGAIN}")
+
+
+@cache
+def _json_type(kind: Any) -> Any:
+    """The type that `json.loads` gives for a value of `kind`."""
+    if get_origin(kind) is tuple:
+        return list
+    return dict if get_origin(kind) is Mapping or is_dataclass(kind) else kind
+
+
+def _converted(kind: Any, value: Any, path: str) -> Any:
+    if get_origin(kind) is tuple:
+        return tuple(_from_json(get_args(kind)[0], item, f"{path}[{index}]") for index, item in enumerate(value))
+    if get_origin(kind) is Mapping:
+        return FrozenDict((key, _from_json(get_args(kind)[1], item, f"{path}.{key}")) for key, item in value.items())
+    if not isinstance(value, dict):
+        return value
+    prefix = f"{path}." if path else ""
+    if missing := [name for name in _required_fields(kind) if name not in value]:
+        raise Error(f"the plan lacks its field {prefix + missing[0]!r}; {_PLAN_AGAIN}")
+    names = (name for name, _ in _stored_fields(kind) if name in value)
+    return kind(**{name: _from_json(_type_hints(kind)[name], value[name], prefix + name) for name in names})

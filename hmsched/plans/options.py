@@ -10,12 +10,15 @@ from hmsched.arena.greedy import ALLOCATORS
 from hmsched.clock import Progress
 from hmsched.errors import Error, choose
 from hmsched.graph import Graph, ModelSource, load
+from hmsched.graph.loading import InputValues
 from hmsched.memory import IO_MODES, REUSE
 from hmsched.units import parse_size, whole
 
 SCHEDULERS = ("hierarchical", "rpo", "file")
 _SIZES = ("budget", "ram", "max_constants")
-_OTHER_NAMES = {"dim": "dims", "input_shape": "input_shapes", "max_shape": "max_shapes", "alignment": "align"}
+_OTHER_NAMES = {name: f"{name}s" for name in ("dim", "input_shape", "max_shape", "input_value")} | {
+    "alignment": "align"
+}
 
 FilePath = str | os.PathLike[str]
 Size = int | str  # bytes, or text such as "256KiB"
@@ -33,6 +36,8 @@ class SearchKeywords(TypedDict, total=False):
     input_shape: Shapes | None
     max_shapes: Shapes | None
     max_shape: Shapes | None
+    input_values: InputValues | None
+    input_value: InputValues | None
     scheduler: Literal["hierarchical", "rpo", "file"]
     allocator: Literal["best", "tflite", "hmcos", "greedy"]
     reuse: Reuse | None
@@ -62,6 +67,7 @@ class Options:
     dims: Mapping[str, int] | None = None
     input_shapes: Shapes | None = None
     max_shapes: Shapes | None = None
+    input_values: InputValues | None = None
     scheduler: str = "hierarchical"
     allocator: str = "best"
     reuse: str | None = None  # None leaves it to the target, as for `align`
@@ -108,7 +114,13 @@ class Options:
         return bool(value != getattr(Options, name) and value != {})
 
     def load(self, model: ModelSource) -> Graph:
-        return load(model, dims=self.dims, input_shapes=self.input_shapes, max_shapes=self.max_shapes)
+        return load(
+            model,
+            dims=self.dims,
+            input_shapes=self.input_shapes,
+            max_shapes=self.max_shapes,
+            input_values=self.input_values,
+        )
 
 
 def flag(option: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph
+from hmsched.graph.core import Scalar
 from hmsched.graph.fuse import FUSION_NOTE
 from hmsched.plans.buffers import PlacedBuffer, placed_buffers
 from hmsched.plans.encoding import NOT_STORED, OPTIONAL, decode, encode, to_text
@@ -21,7 +22,7 @@ HostKernel = Callable[[Graph, Step, Callable[[str], Any], Any], Callable[[], Non
 # Each option that a plan records, and the field that holds it.
 RECORDED_OPTIONS = {
     **{name: name for name in ("scheduler", "allocator", "reuse", "io", "target", "fuse", "conv", "max_constants")},
-    **{name: name for name in ("dims", "max_shapes", "state")},
+    **{name: name for name in ("dims", "max_shapes", "input_values", "state")},
     "align": "alignment",
     "budget": "budget_bytes",
     "ram": "ram_limit_bytes",
@@ -42,6 +43,7 @@ class Plan:
     alignment: int
     dims: Mapping[str, int]
     max_shapes: Mapping[str, str] = field(default_factory=FrozenDict)
+    input_values: Mapping[str, Scalar] = field(default_factory=FrozenDict, metadata=OPTIONAL)
     fuse: bool = field(default=False, metadata=OPTIONAL)
     conv: str | None = field(default=None, metadata=OPTIONAL)
     max_constants: int | None = field(default=None, metadata=OPTIONAL)
@@ -168,6 +170,7 @@ def recorded(graph: Graph, options: Options) -> dict[str, Any]:
         "model_hash": graph.source.digest if graph.source else "",
         "dims": graph.dims,
         "max_shapes": graph.max_shapes,
+        "input_values": graph.input_values,
         "constant_bytes": graph.constant_bytes,
         "computed_constant_bytes": graph.computed_constant_bytes,
         "inputs": graph.inputs,

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from hmsched.errors import Error, about, choose, listing
 from hmsched.graph import ModelSource
-from hmsched.graph.loading import Shapes, read_source
-from hmsched.graph.onnx.parsing import parse_model
+from hmsched.graph.loading import InputValues, Shapes, read_source
+from hmsched.graph.onnx.parsing import parse_model, set_metadata
 from hmsched.graph.onnx.reader import STATE_KEY
 from hmsched.graph.onnx.stored import read_array
 from hmsched.rewrite.gradients.forward import Forward, prepare
@@ -34,6 +34,7 @@ def backward(
     dims: Mapping[str, int] | None = None,
     input_shapes: Shapes | None = None,
     max_shapes: Shapes | None = None,
+    input_values: InputValues | None = None,
 ) -> onnx.ModelProto:
     """The forward and backward pass as one model, in standard operators. The keywords are the command's options."""
     globs = [train] if isinstance(train, str) else () if train is None else train
@@ -45,7 +46,7 @@ def backward(
         choose(LOSSES, loss, "loss")
     if sgd is not None and (isinstance(sgd, bool) or not isinstance(sgd, Real) or not 0 < sgd < inf):
         raise Error(f"the learning rate must be a number above 0, not {sgd!r}")
-    forward = prepare(model, dims, input_shapes, max_shapes)
+    forward = prepare(model, dims, input_shapes, max_shapes, input_values)
     with about(forward.graphs[0].name):
         return _Step(forward).build(list(globs), loss, sgd and float(sgd))
 
@@ -167,5 +168,4 @@ class _Step:
                 del field[index]
         self.graph.input.extend(self.forward.value_info(weight, weight) for weight in new_names)
         pairs = {**self.forward.graphs[0].state, **{new: weight for weight, new in new_names.items()}}
-        metadata = {entry.key: entry.value for entry in self.forward.model.metadata_props}
-        onnx.helper.set_model_props(self.forward.model, {**metadata, STATE_KEY: json.dumps(pairs)})
+        set_metadata(self.forward.model, STATE_KEY, json.dumps(pairs))

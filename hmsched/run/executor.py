@@ -13,6 +13,7 @@ from hmsched.graph.onnx.types import Array
 from hmsched.plans import Body, Plan
 from hmsched.plans.onnx_model import onnx_source
 from hmsched.run.frame import Frame, Machine
+from hmsched.run.samples import fixed_inputs
 from hmsched.run.sessions import runtime
 from hmsched.run.slots import aligned_bytes, copied
 from hmsched.units import format_shape, whole
@@ -38,6 +39,7 @@ class Executor:
         """Copies of the outputs, by name.
 
         A state's input may be left out: it then holds what the last run left there, or zeros at first.
+        So may an input whose value the plan fixes.
         """
         frame, carried = self._frame, set(self.plan.state.values())
         arrays = checked_inputs(frame.graph, inputs, optional=carried)
@@ -67,10 +69,11 @@ def main_frame(plan: Plan, model: onnx.ModelProto, threads: int, run_body: Calla
 
 
 def checked_inputs(graph: Graph, inputs: Mapping[str, Any], optional: set[str]) -> dict[str, Array]:
-    """The inputs as arrays, provided that they are the ones that were planned for."""
+    """The inputs as arrays, provided that they are the ones that were planned for. Fixed ones are filled in."""
     if not isinstance(inputs, Mapping):
         raise Error(f"inputs are a dict of arrays by name: {listing(list(graph.inputs))}")
-    arrays = {}
+    fixed = fixed_inputs(graph)
+    arrays = dict(fixed)
     for name, value in inputs.items():
         if name not in graph.inputs:
             raise Error(f"{name!r} is not an input; {suggestion(name, list(graph.inputs))}")
@@ -84,6 +87,11 @@ def checked_inputs(graph: Graph, inputs: Mapping[str, Any], optional: set[str]) 
                 f"the input {name!r} is {format_shape(array.shape)} {array.dtype}, and the plan is for "
                 f"{format_shape(tensor.shape)} {tensor.dtype}; convert it, or plan for its shape"
             )
-    if missing := [name for name in graph.inputs if name not in inputs and name not in optional]:
+        if name in fixed and array != fixed[name]:
+            raise Error(
+                f"the input {name!r} is {array.item()}, and the plan holds only for {graph.input_values[name]}; "
+                "feed that, or plan again with --input-value"
+            )
+    if missing := [name for name in graph.inputs if name not in arrays and name not in optional]:
         raise Error(f"no value is given for the input {listing(missing)}")
     return arrays

@@ -49,7 +49,9 @@ def reference_values(
         if value.name in feeds:
             array = np.asarray(feeds[value.name])
             stated = value.type.optional_type.elem_type if value.type.HasField("optional_type") else value.type
-            stated.CopyFrom(onnx.helper.make_tensor_type_proto(stated.tensor_type.elem_type, array.shape))
+            # Given the sizes, the runtime would refuse a branch that they do not suit, though a value rules it out.
+            shape = [None] * array.ndim if plan.input_values else array.shape
+            stated.CopyFrom(onnx.helper.make_tensor_type_proto(stated.tensor_type.elem_type, shape))
     names = [name for step in plan.steps for name in step.outputs]
     _round_after(whole.graph, {tensor.name for tensor in plan.tensors if tensor.dtype == "float16"})
     del whole.graph.output[:]

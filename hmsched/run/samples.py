@@ -2,8 +2,8 @@
 
 import os
 import re
-import zipfile
 from collections.abc import Mapping
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,8 @@ import numpy as np
 from hmsched.errors import Error
 from hmsched.graph import Graph, Node
 from hmsched.graph.core import element_bits
-from hmsched.graph.onnx.types import Array
+from hmsched.graph.onnx.types import Array, numpy_dtype
 from hmsched.graph.traits import VIEWS
-from hmsched.run.sessions import numpy_type
 
 InputData = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -25,24 +24,35 @@ _EMBEDDING_TABLES = {0: 2, 1: 4, 8: 3}  # EmbedLayerNormalization's inputs of id
 def read_input_data(data: InputData | None) -> dict[str, Any]:
     if data is None or isinstance(data, Mapping):
         return dict(data or {})
+    if not isinstance(data, str | os.PathLike):
+        raise Error(f"input data is an .npz file or a dict of arrays by name, not {type(data).__name__}")
     try:
-        with Path(data).open("rb") as file:
-            archive = np.load(file, allow_pickle=False)
-            if not isinstance(archive, np.lib.npyio.NpzFile):
-                raise ValueError
+        file = BytesIO(Path(data).read_bytes())
+    except (OSError, ValueError) as error:
+        raise Error(f"{data} cannot be read: {getattr(error, 'strerror', error)}") from None
+    try:
+        with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             return {name: archive[name] for name in archive.files}
-    except OSError as error:
-        raise Error(f"{data} cannot be read: {error.strerror or error}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile):
-        raise Error(f"{data} is not an .npz file of arrays; write one with numpy.savez(FILE, NAME=array)") from None
+    except Exception as error:  # zipfile, each decompressor and NumPy's parser of headers have errors of their own
+        raise Error(
+            f"{data} is not an .npz file of arrays, or it is damaged ({str(error)[:100]}); "
+            "write one with numpy.savez(FILE, NAME=array)"
+        ) from None
+
+
+def fixed_inputs(graph: Graph) -> dict[str, Array]:
+    """The inputs whose values the graph was read with."""
+    return {
+        name: np.full(graph.tensors[name].shape, value, numpy_dtype(graph.tensors[name].dtype))
+        for name, value in graph.input_values.items()
+    }
 
 
 def seeded_inputs(graph: Graph) -> dict[str, Array]:
     rng = np.random.default_rng(0)
-    return {
-        name: np.asarray(_sample(graph, name, rng)).astype(numpy_type(graph.tensors[name].dtype))
-        for name in graph.inputs
-    }
+    samples = {name: np.asarray(_sample(graph, name, rng)) for name in graph.inputs}
+    typed = {name: sample.astype(numpy_dtype(graph.tensors[name].dtype)) for name, sample in samples.items()}
+    return typed | fixed_inputs(graph)
 
 
 def _sample(graph: Graph, name: str, rng: np.random.Generator) -> Any:
@@ -54,7 +64,8 @@ def _sample(graph: Graph, name: str, rng: np.random.Generator) -> Any:
     if re.search("mask|len", name, re.IGNORECASE):
         return np.ones(tensor.shape)
     if tensor.dtype in ("int8", "uint8"):
-        return rng.integers(-128, 128, tensor.shape) + 128 * (tensor.dtype == "uint8")
+        least = np.iinfo(tensor.dtype).min
+        return rng.integers(least, least + 256, tensor.shape)
     if tensor.dtype != "bool" and any(node.op == "Loop" for node, _ in _uses(graph, name)):
         return np.full(tensor.shape, 3)  # enough trips for a state to be carried over
     return rng.integers(0, 2, tensor.shape) if tensor.shape else 1  # 0 and 1 are valid as nearly anything

@@ -178,7 +178,8 @@ def _heading(plan: Plan) -> str:
         constants += f" stored, {format_size(plan.computed_constant_bytes)} computed"
     steps = f"{len(plan.steps):,} step{'s' * (len(plan.steps) != 1)}"
     target = [f"target {plan.target}"] if plan.target != "generic" else []
-    return "   ".join([printable(plan.model), steps, given, constants, *target])
+    values = [printable(f"{name}={str(value).lower()}") for name, value in plan.input_values.items()]
+    return "   ".join([printable(plan.model), steps, given, *values, constants, *target])
 
 
 def _orders(plan: Plan) -> list[str]:

@@ -3,11 +3,13 @@
 import random
 import re
 
+import numpy as np
 import onnx
 import pytest
 from google.protobuf.message import Message
 
 import hmsched
+from hmsched.run.samples import read_input_data
 
 from support import model, random_model
 
@@ -96,3 +98,20 @@ ORIGINALS = [*map(model, TEXTS), random_model(1)]
 def test_a_damaged_model_gets_a_plan_or_a_short_refusal(index):
     assert is_planned(ORIGINALS[index].SerializeToString())
     assert {is_planned(damaged(ORIGINALS[index], seed)) for seed in range(250)} == {True, False}
+
+
+@pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
+def test_damaged_input_data_is_read_or_refused_by_name(tmp_path, write):
+    path, rng, refusals = tmp_path / "inputs.npz", random.Random(0), 0
+    write(path, x=np.arange(64, dtype="f"))
+    whole = path.read_bytes()
+    for _ in range(300):
+        data = bytearray(whole[: rng.choice([len(whole), len(whole), rng.randrange(1, len(whole))])])
+        data[rng.randrange(len(data))] = rng.randrange(256)
+        path.write_bytes(data)
+        try:
+            read_input_data(path)
+        except hmsched.Error as error:
+            assert "inputs.npz is not an .npz file of arrays, or it is damaged" in str(error)
+            refusals += 1
+    assert refusals > 150

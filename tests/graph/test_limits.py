@@ -4,6 +4,7 @@ import pytest
 
 import hmsched
 from hmsched.graph import limits
+from hmsched.graph.onnx.effort import Effort
 
 from support import model
 
@@ -104,3 +105,26 @@ def test_long_chains_of_steps_and_of_constants_need_no_recursion():
     links = [f"t{i + 1} = Neg(t{i})  s{i + 1} = Abs(s{i})" for i in reversed(range(3000))]
     text = f"(float[1] t0) => (y) <int64[1] s0 = {{7}}> {{ y = Tile(t3000, s3000)  {'  '.join(links)} }}"
     assert hmsched.load(model(text)).tensors["y"].shape == (7,)
+
+
+def growing_loops(levels, trips):
+    text = "o0 = Concat <axis=0> (s0, x)"
+    for level in range(levels):
+        body = f"g (i{level}, c{level}, s{level}) => (c{level}, o{level}) {{ {text} }}"
+        text = f"o{level + 1} = Loop(n, yes, s{level + 1}) <body = {body}>"
+    return model(
+        f"(float[1] x) => (o{levels}) <int64 n = {{{trips}}}, bool yes = {{1}}> {{ s{levels} = Neg(x) {text} }}"
+    )
+
+
+@pytest.mark.parametrize(("levels", "trips"), [(2, 1000), (3, 100), (4, 100), (8, 5), (12, 10**6)])
+def test_growing_loops_in_loops_are_refused_long_before_the_limit_is_reached(monkeypatch, levels, trips):
+    walks, count = [], Effort.count
+    monkeypatch.setattr(Effort, "count", lambda *arguments: walks.append(count(*arguments)))
+    with pytest.raises(hmsched.Error, match=r"200,000 node visits|--max-shape"):
+        hmsched.load(growing_loops(levels, trips))
+    assert len(walks) < 2000
+
+
+def test_short_growing_loops_in_loops_are_followed_exactly():
+    assert hmsched.load(growing_loops(3, 6)).tensors["o3"].shape == (1 + 6**3,)

@@ -116,8 +116,11 @@ def test_a_plan_stored_in_format_1_opens_unchanged():
         (lambda text: text[:200], "cut short"),
         (lambda text: "[]", "not a plan"),
         (lambda text: text.replace('"format": 1', '"format": 2'), "upgrade hmsched"),
-        (lambda text: text.replace('"arena_bytes"', '"arena"'), "lacks its 'arena_bytes'"),
-        (lambda text: text.replace('"offset": 0', '"offset": "0"'), "wrong type"),
+        (lambda text: text.replace('"arena_bytes"', '"arena"'), "lacks its field 'arena_bytes'"),
+        (lambda text: text.replace('"offset": 0', '"offset": "0"'), r"'tensors\[0\].offset' holds .0., and must be a"),
+        (lambda text: text.replace('"format": 1', '"format": "1"'), "'format' holds .1., and must be a whole number"),
+        (lambda text: text.replace('"format"', '"formt"'), "lacks its field 'format'"),
+        (lambda text: text.replace('"state": {}', '"state": {"n": true}'), "'state.n' holds true"),
     ],
 )
 def test_a_damaged_plan_is_refused(damage, reason):

@@ -26,7 +26,7 @@ def test_the_command_says_what_is_trained_and_what_to_feed(command, saved, forwa
     result = command("backward", saved(forward), "-o", step, "--train", "w[67]", "--train", "node:layer0")
     assert (result.status, result.err) == (0, "")
     assert "trains 3 weights" in result.out
-    assert "Inputs: t0 batchx8x64, y_grad batchx8." in result.out
+    assert "Inputs: t0 [batch, 8, 64], y_grad [batch, 8]." in result.out
     assert [value.name for value in onnx.load(step).graph.output] == ["y", "w0_grad", "w6_grad", "w7_grad"]
     assert command("verify", step, "--dim", "batch=3", "--time-limit", 0.2).status == 0
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from hmsched.graph.onnx.types import Array, Operator, Uncertain, Value, dtype_code
+from hmsched.graph.onnx.types import Array, Operator, Uncertain, Value, numpy_dtype
 from hmsched.graph.ranges import Dim, Ranged, between, either, elements, ends, high, low, maximum, minimum
 
 Formula = Callable[..., Any]  # (operator, output, *input arrays) -> the output's elements
@@ -19,7 +19,7 @@ NEED_NO_VALUES = frozenset({"Shape", "Size", "SequenceLength", "ConstantOfShape"
 
 def _dtype(value: Value) -> np.dtype[Any]:
     assert value.type is not None
-    return onnx.helper.tensor_dtype_to_np_dtype(dtype_code(value.type.dtype))
+    return numpy_dtype(value.type.dtype)
 
 
 def _each(function: Callable[..., Any], *arrays: Array) -> Array:

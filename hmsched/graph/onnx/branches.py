@@ -5,7 +5,9 @@ from operator import itemgetter
 
 from hmsched.errors import Error
 from hmsched.graph.onnx.control import Body, Flow, FlowRule, Walker, one_of, scalar
+from hmsched.graph.onnx.scope import LocatedError
 from hmsched.graph.onnx.sequences import any_of, sequence_of
+from hmsched.graph.onnx.steering import in_branch
 from hmsched.graph.onnx.types import Operator, Type, Uncertain, Value
 from hmsched.graph.ranges import Shape, choice
 
@@ -15,9 +17,18 @@ def _if(walker: Walker, op: Operator) -> Flow:
     if isinstance(condition, int):
         body = walker.body(op, "then_branch" if condition else "else_branch", [])
         return Flow(body.types, [body], forwards=True)
-    then, otherwise = (walker.body(op, label, []) for label in ("then_branch", "else_branch"))
+    then, otherwise = (_possible_branch(walker, op, label) for label in ("then_branch", "else_branch"))
     taken = choice()
     return Flow([one_of(a, b, taken) for a, b in zip(then.types, otherwise.types, strict=True)], [then, otherwise])
+
+
+def _possible_branch(walker: Walker, op: Operator, label: str) -> Body:
+    try:
+        return walker.body(op, label, [])
+    except LocatedError as error:
+        if walker.bounds.incomplete:  # the error asks for bounds, and is no fault of this branch
+            raise
+        raise in_branch(error, f"{label} of {op.entry.label}", op.input(0), walker.graph_inputs) from None
 
 
 def _sequence_map(walker: Walker, op: Operator) -> Flow:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 from hmsched.errors import Error
 from hmsched.graph.core import Graph
 from hmsched.graph.onnx.bounds import Bounds
+from hmsched.graph.onnx.effort import Effort
 from hmsched.graph.onnx.sequences import any_of, sequence_of
 from hmsched.graph.onnx.types import Operator, Type, Uncertain, Value
 from hmsched.graph.ranges import Dim, between, either, is_fixed, largest
@@ -44,6 +45,8 @@ class Walker(Protocol):
     """The shape walk, as a rule with bodies sees it."""
 
     bounds: Bounds
+    effort: Effort
+    graph_inputs: set[Value]
 
     def body(self, op: Operator, label: str, inputs: Sequence[Value]) -> Body: ...
 

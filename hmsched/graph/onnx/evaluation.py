@@ -13,7 +13,7 @@ from hmsched.errors import Error
 from hmsched.graph import limits
 from hmsched.graph.onnx.arithmetic import FORMULAS, NEED_NO_VALUES
 from hmsched.graph.onnx.stored import read_array
-from hmsched.graph.onnx.types import Array, Operator, Uncertain, Value, dtype_code
+from hmsched.graph.onnx.types import Array, Operator, Uncertain, Value, numpy_dtype
 from hmsched.graph.ranges import between, ends, is_fixed, largest
 from hmsched.graph.traits import Trait, having
 
@@ -55,7 +55,7 @@ class Evaluator:
         if maker is None or value.stored is not None or maker.kind in NEED_NO_VALUES or _shape(value) is None:
             return []
         inputs = maker.inputs[:1] if maker.kind == "CastLike" else maker.inputs
-        return [operand for operand in inputs if operand] if value.constant or maker.kind in FORMULAS else []
+        return [operand for operand in inputs if operand] if value.determined or maker.kind in FORMULAS else []
 
     def _evaluate(self, value: Value) -> None:
         value.evaluated = True
@@ -67,7 +67,7 @@ class Evaluator:
                     f"{limits.CONSTANT_ELEMENTS:,} elements that are evaluated"
                 )
             return
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(dtype_code(value.type.dtype))
+        dtype = numpy_dtype(value.type.dtype)
         self._elements_left -= prod(shape) * (1 if value.constant else _RANGED_COST)
         if self._elements_left < 0:
             value.obstacle = f"it depends on more than the limit of {limits.EVALUATED_ELEMENTS:,} evaluated elements"
@@ -97,9 +97,9 @@ class Evaluator:
             needed = set(operands)
             arrays = [operand.array if operand and operand in needed else None for operand in maker.inputs]
             return np.asarray(FORMULAS[maker.kind](maker, value, *arrays))
-        if maker and value.constant and maker.kind in _REFERENCE_KINDS:
+        if maker and value.determined and maker.kind in _REFERENCE_KINDS:
             return self._reference(maker, value, operands)
-        if maker and value.constant:
+        if maker and value.determined:
             raise Uncertain(f"it depends on {value.name!r}, from {maker.kind}, which hmsched does not evaluate")
         raise Uncertain(f"it depends on the values in {value.name!r}")
 

@@ -125,7 +125,7 @@ def _schema(op: Operator) -> onnx.defs.OpSchema:
 def _as_later_version(node: onnx.NodeProto, schema: onnx.defs.OpSchema) -> onnx.NodeProto:
     """The node with only those attributes that a later version of its operator has too."""
     formal = schema.attributes
-    kept = [item for item in node.attribute if item.name in formal and item.type == formal[item.name].type.value]
+    kept = [item for item in node.attribute if item.name in formal and item.type == int(formal[item.name].type)]
     if node.op_type == "Cast":  # the first version names its type in words
         kept = [helper.make_attribute("to", onnx.TensorProto.DataType.Value(plain_attributes(node)["to"].upper()))]
     return onnx.NodeProto(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from math import inf
+from math import inf, prod
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from hmsched.graph.onnx.types import Operator, Type, Value
 from hmsched.graph.ranges import Dim, between, ends, high, low, maximum
 
 _WIDENINGS = 8  # a state that still changes shape after this many trips is taken to grow without end
+_FEARED_WALKS = 32  # of a loop's body, before it is known whether its state changes shape
 _UNLIMITED = 2**31 - 1  # exporters write the largest integer for "no limit"
 
 
@@ -57,12 +58,23 @@ class _Iteration:
 
     def settle(self, initial: list[Type]) -> tuple[Body, list[Type]]:
         """That body, and the types of the final state."""
-        body, result = self._trip(initial)
-        if result == initial:
-            return body, result
-        if high(self._trips) * (len(self._proto.node) + 1) <= limits.FOLLOWED_NODES:
-            return self._follow(initial)
-        return self._widen(initial, _merged([initial, result]))
+        effort = self._walker.effort
+        visits_before, unsettled_before = effort.visits, effort.unsettled_loops
+        can_follow = high(self._trips) * (len(self._proto.node) + 1) <= limits.FOLLOWED_NODES
+        walks = high(self._trips) if can_follow else _WIDENINGS
+        walks_around = prod(min(outer, _FEARED_WALKS) for outer in effort.open_loops)
+        effort.open_loops.append(max(1, walks))
+        try:
+            body, result = self._trip(initial)
+            if result == initial:
+                return body, result
+            if effort.unsettled_loops > unsettled_before:
+                # States change at two levels, so the walks multiply. The loops around are taken to change theirs too.
+                effort.expect(walks_around * walks * (effort.visits - visits_before))
+            effort.unsettled_loops += 1
+            return self._follow(initial) if can_follow else self._widen(initial, _merged([initial, result]))
+        finally:
+            effort.open_loops.pop()
 
     def may_stop(self, body: Body) -> bool:
         """Whether a condition can end it early. Without the condition input only ONNX Runtime obeys the body's."""

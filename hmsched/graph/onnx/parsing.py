@@ -1,9 +1,11 @@
 """From a file's bytes to a ModelProto without local functions, or to the reason that it is not a model."""
 
+import json
 import re
 import warnings
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
+from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -68,6 +70,22 @@ def opset_versions(model: onnx.ModelProto) -> dict[str, int]:
 
 def domain_of(item: onnx.NodeProto | onnx.OperatorSetIdProto) -> str:
     return "" if item.domain == "ai.onnx" else str(item.domain)
+
+
+def metadata_object(model: onnx.ModelProto, key: str) -> dict[str, Any]:
+    """The JSON object that hmsched keeps in the model's metadata under `key`; empty if there is none."""
+    text = next((entry.value for entry in model.metadata_props if entry.key == key), "{}")
+    try:
+        found = json.loads(text)
+    except (ValueError, RecursionError):
+        found = None
+    if not isinstance(found, dict):
+        raise Error(f"its metadata {key!r} is not a JSON object; mend or remove it")
+    return found
+
+
+def set_metadata(model: onnx.ModelProto, key: str, text: str) -> None:
+    onnx.helper.set_model_props(model, {**{entry.key: entry.value for entry in model.metadata_props}, key: text})
 
 
 def _binary(data: bytes) -> onnx.ModelProto | None:

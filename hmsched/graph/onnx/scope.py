@@ -44,13 +44,13 @@ class Scope:
         return self.values[name]
 
     @cached_property
-    def described(self) -> dict[str, onnx.TypeProto]:
+    def value_info(self) -> dict[str, onnx.TypeProto]:
         """The types that the file states."""
         infos = (*self.proto.output, *self.proto.value_info)
         return {info.name: info.type for info in infos if info.type.tensor_type.elem_type}
 
     def store(self, name: str, tensor: Stored) -> None:
-        self.values[name] = Value(name, stored_type(tensor), constant=True, stored=tensor)
+        self.values[name] = Value(name, stored_type(tensor), constant=True, determined=True, stored=tensor)
         self.stored_bytes += stored_bytes(tensor)
 
     def add_step(self, node: Node) -> None:

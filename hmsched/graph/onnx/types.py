@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import numpy.typing as npt
 import onnx
 
@@ -26,6 +27,10 @@ def dtype_name(code: int) -> str:
 
 def dtype_code(dtype: str) -> int:
     return _CODES.get(dtype, onnx.TensorProto.UNDEFINED)
+
+
+def numpy_dtype(dtype: str) -> np.dtype[Any]:
+    return onnx.helper.tensor_dtype_to_np_dtype(dtype_code(dtype))
 
 
 def check_rank(rank: int, what: str = "its result") -> None:
@@ -61,6 +66,7 @@ class Value:
     same_as: "Value | None" = None
     array: Array | None = None
     evaluated: bool = False
+    determined: bool = False  # its elements follow from the constants and the fixed inputs alone
     obstacle: str = ""  # why its elements are not known
 
 

@@ -11,7 +11,7 @@ from hmsched.graph.onnx.types import Operator, Type, Value, dtype_name
 from hmsched.graph.ranges import between, high, low
 
 
-class Descriptions:
+class ValueInfo:
     """Gives the stated types, unless something shows that they were written for other shapes."""
 
     def __init__(self, graph: onnx.GraphProto, inputs: Mapping[str, Type], dims: Mapping[str, int]) -> None:
@@ -25,11 +25,11 @@ class Descriptions:
     def output_types(self, scope: Scope, op: Operator, overruled: Container[str]) -> list[Type]:
         """The outputs as stated; only the element type is kept of those that are stale or `overruled`."""
         stale = self.are_stale(scope, op)
-        types = [(name, self._type(scope.described.get(name, onnx.TypeProto()))) for name in op.entry.outputs]
+        types = [(name, self._type(scope.value_info.get(name, onnx.TypeProto()))) for name in op.entry.outputs]
         return [Type(known.dtype, None) if stale or name in overruled else known for name, known in types]
 
     def _is_misstated(self, scope: Scope, value: Value) -> bool:
-        return value.name in scope.described and self._contradicts(scope.described[value.name], value.type)
+        return value.name in scope.value_info and self._contradicts(scope.value_info[value.name], value.type)
 
     def _contradicts(self, stated: onnx.TypeProto, found: Type | None) -> bool:
         old, new = self._type(stated).shape, found.shape if found else None

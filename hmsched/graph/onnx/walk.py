@@ -1,16 +1,17 @@
 """The shape walk: each node in turn gets its output types, and becomes a constant or a step."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
 
 from hmsched.errors import Error
-from hmsched.graph import limits
 from hmsched.graph.core import Graph, Node
 from hmsched.graph.onnx import branches, loops
 from hmsched.graph.onnx.bounds import Bounds, is_complete
 from hmsched.graph.onnx.control import Blocked, Body, Flow
+from hmsched.graph.onnx.effort import Effort
 from hmsched.graph.onnx.evaluation import Evaluator
 from hmsched.graph.onnx.inference import Inference, Undescribed
 from hmsched.graph.onnx.parsing import all_nodes
@@ -19,7 +20,7 @@ from hmsched.graph.onnx.scope import LocatedError, Scope
 from hmsched.graph.onnx.stored import constant_tensor
 from hmsched.graph.onnx.structure import Entry, sorted_entries
 from hmsched.graph.onnx.types import TEXT, Operator, Type, Uncertain, Value, check_rank
-from hmsched.graph.onnx.value_info import Descriptions
+from hmsched.graph.onnx.value_info import ValueInfo
 from hmsched.graph.ranges import Dim, Ranged, high, is_fixed
 from hmsched.graph.traits import Trait, having
 from hmsched.units import format_shape
@@ -34,22 +35,24 @@ _MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeErro
 class Walk:
     """One pass over a model, bodies included."""
 
-    def __init__(self, opsets: Mapping[str, int], stated: Descriptions, bounds: Bounds, folder: Path | None) -> None:
+    def __init__(self, opsets: Mapping[str, int], stated: ValueInfo, bounds: Bounds, folder: Path | None) -> None:
         self.bounds = bounds
-        self.notes: dict[str, None] = {}
+        self.effort = Effort()
+        self.graph_inputs: set[Value] = set()
+        self._notes: dict[str, None] = {}
         self._stated, self._forms = stated, Forms(opsets)
         self._evaluate, self._inference = Evaluator(opsets, folder), Inference(opsets)
         self._scope = Scope(onnx.GraphProto())
         self._count_classes: dict[Dim, int] = {}
-        self._walked: set[tuple[object, ...]] = set()
-        self._nodes = self._revisits = 0
 
-    def model(self, graph: onnx.GraphProto, name: str, inputs: Mapping[str, Type]) -> Graph:
+    def model(self, graph: onnx.GraphProto, name: str, inputs: Sequence[Value]) -> Graph:
         """The main graph, or a refusal that asks for every missing bound."""
-        self._nodes = len(graph.node)
-        body = self._graph(name, Scope(graph), [Value(name, known) for name, known in inputs.items()])
+        scope = Scope(graph)
+        self.effort.count(scope, inputs)
+        self.graph_inputs = set(inputs)
+        body = self._graph(name, scope, inputs)
         self.bounds.finish()
-        return body.graph
+        return replace(body.graph, notes=tuple(self._notes))
 
     def body(self, op: Operator, label: str, inputs: Sequence[Value]) -> Body:
         """Walk the operator's body of this name, given its inputs."""
@@ -57,7 +60,7 @@ class Walk:
         if graph is None:
             raise Error(f"it has no {label}")
         scope = Scope(graph, self._scope, (*self._scope.path, op.entry.position, label))
-        self._count(scope, inputs)
+        self.effort.count(scope, inputs)
         weights = {tensor.name for tensor in graph.initializer}
         names = [value.name for value in graph.input]
         if len(names) < len(inputs) or not weights.issuperset(names[len(inputs) :]) or len(set(names)) < len(names):
@@ -65,21 +68,6 @@ class Walk:
         for name, value in zip(names, inputs, strict=False):
             value.name = name
         return self._graph(label, scope, inputs)
-
-    def _count(self, scope: Scope, inputs: Sequence[Value]) -> None:
-        if scope.path in self._walked:
-            parts = sum(len(value.type.parts or ()) for value in inputs if value.type)
-            self._revisits += len(scope.proto.node) + 1 + parts // 8  # a part costs a fraction of a node
-        else:
-            self._walked.add(scope.path)
-            self._nodes += len(scope.proto.node)
-        if self._nodes > limits.NODES:
-            raise LocatedError(f"it has more than the limit of {limits.NODES:,} nodes; plan a part of it")
-        if self._revisits > limits.REVISITED_NODES:
-            raise LocatedError(
-                f"following its loops takes more than the limit of {limits.REVISITED_NODES:,} node visits; "
-                "give the loops' states fixed shapes, or plan a body as a model"
-            )
 
     def _graph(self, name: str, scope: Scope, inputs: Sequence[Value]) -> Body:
         entries = sorted_entries(scope.proto, scope.outer or ())
@@ -120,9 +108,10 @@ class Walk:
         reads = {value.name: None for value in _needing_values(op, operands) if not value.constant}
         # An unknown operator without inputs can only be a source of data.
         constant = not reads and not _is_random(op) and (bool(operands) or not form.domain)
+        determined = constant or (bool(reads) and all(scope[name].determined for name in reads) and not _is_random(op))
         anchors = _anchors(operands, reads)
         for index, name in enumerate(entry.outputs):
-            value = Value(name, None, constant, op, anchors if constant else frozenset())
+            value = Value(name, None, constant, op, anchors if constant else frozenset(), determined=determined)
             op.outputs.append(value)
             if name:
                 scope.values[name] = value
@@ -151,7 +140,7 @@ class Walk:
                 raise Error("it runs a subgraph in a way that hmsched does not know\nPlan that subgraph as a model.")
             types = self._inference.output_types(op, form)
             if op.dispute and not is_fixed(types[0].shape or ()):
-                self.notes[
+                self._notes[
                     f"Runtimes disagree on the size of a {form.op} when {op.dispute}, so the largest is planned. "
                     "Give it pads in place of its auto_pad."
                 ] = None
@@ -159,7 +148,7 @@ class Walk:
         except Blocked:
             return None
         except Undescribed as error:
-            self.notes[f"{op.kind} is not a known operator: its sizes are as stated, and it has no scratch."] = None
+            self._notes[f"{op.kind} is not a known operator: its sizes are as stated, and it has no scratch."] = None
             stale = self._stated.are_stale(self._scope, op)
             lack = "its value_info is for other shapes" if stale else "no value_info gives its whole shape"
             return Flow(self._stated.output_types(self._scope, op, self.bounds), reason=f"{error}, and {lack}")

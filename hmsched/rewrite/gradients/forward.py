@@ -9,11 +9,12 @@ import onnx
 
 from hmsched.errors import Error, about
 from hmsched.graph import Graph, ModelSource, Node, Source, Tensor, load
-from hmsched.graph.loading import Shapes
+from hmsched.graph.loading import InputValues, Shapes
 from hmsched.graph.onnx import read_graph
 from hmsched.graph.onnx.inputs import stored_dims
 from hmsched.graph.onnx.opsets import raise_opset
 from hmsched.graph.onnx.parsing import opset_versions, parse_model
+from hmsched.graph.onnx.steering import specialise
 from hmsched.graph.onnx.structure import Entry, sorted_entries
 from hmsched.graph.onnx.types import dtype_code
 from hmsched.graph.window import pool_dispute, transposed_dispute, windows
@@ -118,39 +119,46 @@ class Forward:
 
 
 def prepare(
-    model: ModelSource, dims: Mapping[str, int] | None, input_shapes: Shapes | None, max_shapes: Shapes | None
+    model: ModelSource,
+    dims: Mapping[str, int] | None,
+    input_shapes: Shapes | None,
+    max_shapes: Shapes | None,
+    input_values: InputValues | None,
 ) -> Forward:
     """A batch that was not given stays symbolic, provided that the model runs at another."""
     if isinstance(model, Graph):
         raise Error("backward needs the model itself, not its Graph; pass a path, bytes or an onnx.ModelProto")
-    graph = load(model, dims=dims, input_shapes=input_shapes, max_shapes=max_shapes)
-    source = graph.source
+    graph = load(model, dims=dims, input_shapes=input_shapes, max_shapes=max_shapes, input_values=input_values)
+    dims, input_shapes = dims or {}, input_shapes or {}
     with about(graph.name):
-        if not source or source.format != "onnx":
+        if not graph.source or graph.source.format != "onnx":
             raise Error("only an ONNX model can be differentiated; convert it first")
-        return _prepared(graph, source, dims or {}, input_shapes or {}, max_shapes or {})
+        source, proto = graph.source, parse_model(graph.source)
+        specialise(proto, graph)
+        opset = _TRUE_POOLS_OPSET if any(_is_miscounted(graph, node) for node in graph.nodes) else _OPSET
+        if opset_versions(proto).get("", 0) < opset:
+            raise_opset(proto, graph, opset)
+            source = replace(source, data=proto.SerializeToString())
+            graph = read_graph(source, dims, input_shapes, graph.max_shapes)
+        return _with_batch(proto, graph, source, dims, input_shapes)
 
 
-def _prepared(
-    graph: Graph, source: Source, dims: Mapping[str, int], input_shapes: Shapes, max_shapes: Shapes
+def _with_batch(
+    model: onnx.ModelProto, graph: Graph, source: Source, dims: Mapping[str, int], input_shapes: Shapes
 ) -> Forward:
-    model = parse_model(source)
-    opset = _TRUE_POOLS_OPSET if any(_is_miscounted(graph, node) for node in graph.nodes) else _OPSET
-    if opset_versions(model).get("", 0) < opset:
-        raise_opset(model, graph, opset)
-        source = replace(source, data=model.SerializeToString())
-        graph = read_graph(source, dims, input_shapes, max_shapes)
+    """Read the model at a second batch too, if the reader took one dim as a batch of 1."""
     declared = {value.name: stored_dims(value.type) or [] for value in model.graph.input if value.name in graph.inputs}
     given = {*dims, *(dim for name in input_shapes for dim in declared[name])}
     assumed = [name for name in graph.dims if name not in given]
     unnamed = [name for name, axes in declared.items() if name not in input_shapes and axes[:1] == [None]]
     if len(assumed) == 1 or (unnamed and not assumed and "batch" not in graph.dims):
-        shapes = {name: (_OTHER_BATCH, *graph.tensors[name].shape[1:]) for name in unnamed}
+        larger_dims = {**dims, **dict.fromkeys(assumed, _OTHER_BATCH)}
+        larger_shapes = {name: (_OTHER_BATCH, *graph.tensors[name].shape[1:]) for name in unnamed}
         with suppress(Error):
-            larger = {**dims, **dict.fromkeys(assumed, _OTHER_BATCH)}
-            other = read_graph(source, larger, {**input_shapes, **shapes}, max_shapes)
-            if _ranks(other) == _ranks(graph):
-                return Forward(model, (graph, other), assumed[0] if assumed else "batch")
+            shapes = {**input_shapes, **larger_shapes}
+            larger = read_graph(source, larger_dims, shapes, graph.max_shapes, graph.input_values)
+            if _ranks(larger) == _ranks(graph):
+                return Forward(model, (graph, larger), assumed[0] if assumed else "batch")
     return Forward(model, (graph,))
 
 
