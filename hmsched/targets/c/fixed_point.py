@@ -66,11 +66,6 @@ def dequantise(values: Array, image: Image) -> Array:
     return (values.astype(np.float32) - np.float32(image.zero_point)) * np.float32(image.scale)
 
 
-def single(value: float) -> float:
-    """Rounded to float32. The runtimes work some factors out in that type, which changes their last bits."""
-    return float(np.float32(value))
-
-
 def high_product(a: int, b: int, bits: int = 31) -> int:
     """The product of two fractions of so many bits, with halves rounded up."""
     return (a * b + (1 << bits - 1)) >> bits

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmsched.targets.c import fixed_point
-from hmsched.targets.c.fixed_point import Factor, Range, high_product, saturated, shift_right, single
+from hmsched.targets.c.fixed_point import Factor, Range, high_product, saturated, shift_right
 from hmsched.targets.c.layers import UNCLAMPED, Array, Pointwise, Rounding
 
 
@@ -90,12 +90,8 @@ def table_of(layer: Pointwise, rounding: Rounding) -> Array:
 # TFLite Micro's integer functions. Each takes and gives a value without its zero point.
 
 
-def _ratio(layer: Pointwise) -> float:
-    return layer.source.scale / layer.result.scale
-
-
 def _requantise(layer: Pointwise, value: int) -> int:
-    return Factor.of(_ratio(layer)).times(value)
+    return Factor.of(layer.source.scale / layer.result.scale).times(value)
 
 
 def _clip(layer: Pointwise, value: int) -> int:
@@ -104,19 +100,27 @@ def _clip(layer: Pointwise, value: int) -> int:
         within = Range.of(layer.source, (low, high), "tflite")
         return within.stored(value) - layer.result.zero_point
     within = Range.of(layer.result, (low, high), "tflite")
-    return within.stored(Factor.of(single(_ratio(layer))).times(value)) - within.zero_point
+    return within.stored(_requantise(layer, value)) - within.zero_point
 
 
 def _leaky_relu(layer: Pointwise, value: int) -> int:
     (alpha,) = layer.parameters
     if value >= 0:
-        return Factor.of(single(_ratio(layer))).times(value)
-    scaled = Factor.of(single(single(layer.source.scale * abs(alpha)) / layer.result.scale)).times(value)
+        return _requantise(layer, value)
+    scaled = Factor.of(layer.source.scale * abs(alpha) / layer.result.scale).times(value)
     return -scaled if alpha < 0 else scaled
 
 
+def _elu(layer: Pointwise, value: int) -> int:
+    """In float32, and by the inverse of the scale."""
+    real = np.float32(value) * np.float32(layer.source.scale)
+    result = np.float32(math.exp(real)) - np.float32(1) if value < 0 else real
+    units = float(result * (np.float32(1) / np.float32(layer.result.scale)))
+    return math.trunc(units + math.copysign(0.5, units))
+
+
 def _abs(layer: Pointwise, value: int) -> int:
-    return Factor.of(single(_ratio(layer))).times(abs(value))
+    return _requantise(layer, abs(value))
 
 
 def _rsqrt(layer: Pointwise, value: int) -> int:
@@ -124,7 +128,7 @@ def _rsqrt(layer: Pointwise, value: int) -> int:
         return 255
     extra_bits = 20
     root = fixed_point.inverse_root(value)
-    factor = Factor.of(1 / single(single(math.sqrt(layer.source.scale)) * layer.result.scale))
+    factor = Factor.of(1 / (math.sqrt(layer.source.scale) * layer.result.scale))
     raised = Factor(root.multiplier, root.shift + extra_bits).times(1)
     return Factor(factor.multiplier, factor.shift - extra_bits).times(raised)
 
@@ -141,8 +145,8 @@ def _saturating(layer: Pointwise, value: int, function: Callable[[int], int], bi
 def _hard_swish(layer: Pointwise, value: int) -> int:
     """In fractions of 15 bits: the value times a gate that rises from 0 at -3 to 1 at 3."""
     fine, fine_scale = value << 7, layer.source.scale / 128
-    to_result = Factor.of(single(fine_scale / layer.result.scale))
-    to_gate = Factor.of(single(fine_scale / (3 / 2**15)))
+    to_result = Factor.of(fine_scale / layer.result.scale)
+    to_gate = Factor.of(fine_scale / (3 / 2**15))
 
     def times(number: int, factor: Factor) -> int:
         return high_product(number, saturated(shift_right(factor.multiplier, 16), 15), 15)
@@ -159,6 +163,7 @@ _TFLITE: dict[str, Callable[[Pointwise, int], int]] = {
     "identity": _requantise,
     "clip": _clip,
     "leaky_relu": _leaky_relu,
+    "elu": _elu,
     "abs": _abs,
     "rsqrt": _rsqrt,
     "sigmoid": lambda layer, value: _saturating(layer, value, fixed_point.sigmoid, 8, -128),

@@ -125,7 +125,6 @@ def run_in_qemu(program: Program, feeds: Feeds, core: str, trace: bool = True) -
     return replace(run, traces=traced.traces, step_instructions=steps)
 
 
-@cache
 def can_emulate() -> bool:
     if not all(map(shutil.which, ARM_TOOLS)):
         return False

@@ -40,7 +40,9 @@ def interpret(op, layer, inputs, constants=lambda net: [], options=None, **field
 def functions(maker):
     def case(op, function, parameters=(), stored=None, same=False, options=None, **fields):
         source = maker.image(4, 16, 32, scale=maker.pick(0.004, 0.04, 0.1))
-        result = source if same else maker.image(*source.shape, scale=source.scale)
+        # Such ratios put results next to halves, where the last bit of a factor shows.
+        scale = float(np.float32(source.scale / maker.pick(0.3, 0.7, 1.1)))
+        result = source if same else replace(maker.image(*source.shape), scale=scale)
         if stored:
             result = replace(result, scale=stored[0], zero_point=stored[1])
         if function == "rsqrt":

@@ -7,7 +7,7 @@ import numpy as np
 
 from hmsched.targets.c.calls.pointwise import as_real, as_stored, lookup
 from hmsched.targets.c.calls.scaling import Style, packed
-from hmsched.targets.c.fixed_point import Factor, Range, single
+from hmsched.targets.c.fixed_point import Factor, Range
 from hmsched.targets.c.functions import all_values
 from hmsched.targets.c.layers import Array, Binary, Constant, Image, image_of
 from hmsched.targets.c.unit import C_TYPES, Site, Unit, linear, loop
@@ -138,16 +138,15 @@ def _tuned(unit: Unit, layer: Binary, name: str) -> Statement | None:
 
 
 def _factors(layer: Binary) -> Factors:
-    """As TFLite Micro works them out: for some operators in float32."""
     left, right, result = image_of(layer.left).scale, image_of(layer.right).scale, layer.result.scale
     common = 2 * max(left, right)
     reals = {
         "add": (left / common, right / common, common / (result * 2**SUM_BITS)),
-        "sub": (single(left / common), single(right / common), single(common / (result * 2**SUM_BITS))),
+        "sub": (left / common, right / common, common / (result * 2**SUM_BITS)),
         "squared_difference": (left / common, right / common, common**2 / (result * 4**DIFFERENCE_BITS)),
         "mul": (0, 0, left * right / result),
         "prelu": (left / result, 0, left * right / result),
-        "div": (0, 0, single(left / single(right * result))),
+        "div": (0, 0, left / (right * result)),
     }
     return Factors(*map(Factor.of, reals[layer.function]))
 
