@@ -49,7 +49,7 @@ def load_plan(plan: Plan | str | os.PathLike[str], model: ModelSource | None = N
         raise Error(f"the plan was made for other input values than the graph was loaded with; {_AGAIN}")
     graph, steps = _joined(model, plan.steps, plan.tensors)
     target = TARGETS[plan.target]
-    plan = replace(plan, graph=graph, steps=steps, host_kernel=target.host_kernel)
+    plan = replace(plan, graph=graph, loaded_graph=model, steps=steps, host_kernel=target.host_kernel)
     return replace(with_ram(plan, target), notes=plan.notes) if plan.is_migrated else plan
 
 

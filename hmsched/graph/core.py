@@ -93,6 +93,7 @@ class Source:
     digest: str
     path: Path | None = None
     format: str = "onnx"
+    given_path: str | None = None  # as the user wrote it
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,6 +115,7 @@ class Graph:
     notes: tuple[str, ...] = ()
     source: Source | None = None
     max_shapes: Mapping[str, str] = field(default_factory=FrozenDict)  # the bounds that it was loaded with
+    input_shapes: Mapping[str, str] = field(default_factory=FrozenDict)  # the shapes that it was loaded with
     constant_makers: Mapping[str, Node] = field(default_factory=FrozenDict)  # the node of each computed constant
     input_values: Mapping[str, Scalar] = field(default_factory=FrozenDict)  # the scalar inputs that are fixed
     fused_tensors: Mapping[str, Tensor] = field(default_factory=FrozenDict)  # those inside fused nodes
@@ -124,6 +126,10 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"<Graph {self.name!r}: {len(self.nodes)} nodes, {len(self.tensors)} tensors>"
+
+    @property
+    def file_format(self) -> str:
+        return self.source.format if self.source else "onnx"
 
     @cached_property
     def makers(self) -> Mapping[str, int]:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Union
 
@@ -53,7 +54,7 @@ def read_source(model: ModelSource) -> Source:
     """The bytes of a model, however it was given."""
     if isinstance(model, str | os.PathLike):
         path = Path(model)
-        return _source(path.name, _read_file(path), path.absolute())
+        return replace(_source(path.name, _read_file(path), path.absolute()), given_path=str(path))
     if isinstance(model, bytes | bytearray | memoryview):
         return _source("model", bytes(model))
     import onnx

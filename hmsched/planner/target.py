@@ -59,6 +59,8 @@ class Target(ABC):
     notes: tuple[str, ...] = ()
     arena_name = "arena"  # what its runtime calls the bytes that a plan lays out
     stock_planners: Mapping[str, str] = {}  # its runtime's own planner: the baseline's key, and whose it is
+    is_for_devices = True  # other kernels could take the place of its own
+    remedy: tuple[str, str, str] | None = None  # if it serves other targets' users: its command, a file, a sentence
     host_kernel: HostKernel | None = None  # how the executor runs a step that names its kernel
 
     def settled(self, graph: Graph, options: Options) -> Options:

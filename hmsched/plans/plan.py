@@ -75,6 +75,8 @@ class Plan:
     # What a stored plan lacks until it is given its model again:
     graph: Graph | None = field(default=None, compare=False, metadata=NOT_STORED)
     hierarchy: Hierarchy | None = field(default=None, compare=False, metadata=NOT_STORED)  # by step number
+    loaded_graph: Graph | None = field(default=None, compare=False, metadata=NOT_STORED)  # before any fusion
+    advice: tuple[str, ...] | None = field(default=None, compare=False, metadata=NOT_STORED)  # once it is asked for
     host_kernel: HostKernel | None = field(default=None, compare=False, metadata=NOT_STORED)
     is_migrated: bool = field(default=False, compare=False, metadata=NOT_STORED)  # it was stored without its RAM
 

@@ -14,10 +14,14 @@ TARGETS: dict[str, Target] = {target.name: target for target in (Generic(), Onnx
 _DEFAULTS = {"onnx": "generic", "tflite": "tflm"}  # by the model file's format
 
 
+def default_target(graph: Graph) -> Target:
+    return TARGETS[_DEFAULTS[graph.file_format]]
+
+
 def target_for(graph: Graph, options: Options) -> Target:
     """The target that the options name, or the format's own, if it can run the graph under those options."""
-    file_format = graph.source.format if graph.source else "onnx"
-    target = choose(TARGETS, _DEFAULTS[file_format] if options.target is None else options.target, "target")
+    file_format = graph.file_format
+    target = default_target(graph) if options.target is None else choose(TARGETS, options.target, "target")
     for other in TARGETS.values():
         for name in other.own_options:
             if options.is_given(name) and name not in target.own_options:

@@ -33,7 +33,7 @@ def test_an_unproved_plan_gives_its_gap_and_claims_nothing(command):
 
 
 def test_where_order_cannot_help_the_report_names_what_can(command):
-    assert "Order cannot help here. What can: `hmsched fit" in command(MOBILENET).out
+    assert "Order cannot help here. To need less:\n- Rewrite the model" in command(MOBILENET).out
 
 
 def test_the_budget_sets_the_exit_status(command):

@@ -11,7 +11,8 @@ from hmsched.targets import target_of
 from hmsched.units import format_shape, format_size
 from hmsched.viz import html_report
 from hmsched.viz.peaks import next_peaks
-from hmsched.viz.report import note_lines, verdict
+from hmsched.viz.report import note_lines
+from hmsched.viz.verdict import figures
 from models.scale import wired_stack
 from tests.tflite.flat import build, streaming
 
@@ -254,7 +255,7 @@ def test_the_verdict_gives_the_whole_ram_where_only_the_arena_meets_the_budget(o
 def test_the_verdict_of_a_tflite_file_has_every_caveat_of_the_terminal(opened):
     plan = hmsched.plan(build(*streaming()), budget="1KiB")
     header = " ".join(opened(plan).inner_text("header").split())
-    lines = [*note_lines(plan), *target_of(plan).describe(plan), *verdict(plan)]
+    lines = [*note_lines(plan), *target_of(plan).describe(plan), *figures(plan)]
     assert [line for line in lines if " ".join(line.replace("`", "").split()) not in header] == []
 
 

@@ -9,7 +9,7 @@ from hmsched.api.planning import plan
 from hmsched.api.saving import SUFFIXES, check_output, save
 from hmsched.cli.options import files_option, json_option, model_argument, planning_options
 from hmsched.viz.drawing import VIEWS, check_drawing, draw
-from hmsched.viz.report import verdict
+from hmsched.viz.verdict import verdict
 
 _PLAN_FILES = set(SUFFIXES) - {".dot"}  # written as `hmsched plan` does, so that they match the picture
 

@@ -14,7 +14,7 @@ from hmsched.files import check_destination, write_file
 from hmsched.planner.packing import Packing, pack
 from hmsched.plans import Options
 from hmsched.plans.encoding import to_text
-from hmsched.viz.report import packing_report
+from hmsched.viz.packing import packing_report
 
 _WRITERS: dict[str, Callable[[Packing], str]] = {
     ".csv": lambda packing: csv_text((*COLUMNS, "offset"), (list(row.values()) for row in packing.rows())),

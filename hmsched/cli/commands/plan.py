@@ -8,6 +8,7 @@ import click
 from hmsched.api.planning import plan
 from hmsched.api.saving import check_output, save
 from hmsched.cli.options import json_option, model_argument, output_options, planning_options
+from hmsched.viz.advice import advised
 from hmsched.viz.report import report
 
 
@@ -21,6 +22,8 @@ def command(model: Path, as_json: bool, outputs: tuple[Path, ...], c_prefix: str
     for path in outputs:
         check_output(path, model)
     result = plan(model, **options)
+    if not as_json:
+        result = advised(result)  # once, for the terminal and for any HTML report
     try:
         for path in outputs:
             save(result, path, c_prefix=c_prefix)

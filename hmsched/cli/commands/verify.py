@@ -9,7 +9,7 @@ import click
 from hmsched.api.saving import check_output, save
 from hmsched.cli.options import PATH, json_option, model_argument, output_options, planning_options
 from hmsched.terminal import printable
-from hmsched.viz.report import figures
+from hmsched.viz.verdict import figures
 
 
 @click.command("verify")

@@ -54,6 +54,7 @@ def read_graph(
         graph,
         dims=FrozenDict(dims),
         max_shapes=FrozenDict(bounds),
+        input_shapes=FrozenDict((name, format_shape(shape)) for name, shape in shapes.items()),
         state=_state(model),
         notes=(*notes, *graph.notes),
         source=source,

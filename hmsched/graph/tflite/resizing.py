@@ -72,13 +72,15 @@ def check_output(
     given, made = tensors[source].shape, tensors[output].shape
     if operator.op in _COUNTS and min(given + made, default=0) >= 0:
         is_false = not _COUNTS[operator.op](prod(made), prod(given))
+        cure = "convert the model with a fixed batch size, and a recurrent layer with unroll=True"
     elif operator.op in ("SLICE", "STRIDED_SLICE") and not all(index in constants for index in operator.inputs[1:]):
         # It copies as much as its operands say at run time.
         is_false = open_dims(output) > open_dims(source) or (operator.op == "SLICE" and len(made) != len(given))
+        cure = "the slice's bounds must be constants, so convert the model with fixed ones"
     else:
         return
     if is_false:
         raise Error(
             f"the size of {operator.op} {operator.name!r} is known only at run time, and TFLite Micro would go by a "
-            "stand-in; convert the model with a fixed batch size, and a recurrent layer with unroll=True"
+            f"stand-in; {cure}"
         )

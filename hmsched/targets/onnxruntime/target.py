@@ -42,6 +42,7 @@ class _RuntimeSharing(Sharing):
 
 class OnnxRuntime(Generic):
     name = "onnxruntime"
+    is_for_devices = False
     overlap = None  # it allocates each tensor itself
     inplace = _RuntimeSharing(VIEWS, frozenset(_OVERWRITTEN_INPUT))
     fusions = ()

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from html import escape
 from importlib.resources import files
 from string import Template
@@ -10,16 +11,19 @@ from hmsched.plans import Plan
 from hmsched.targets import target_of
 from hmsched.units import format_size
 from hmsched.version import VERSION
+from hmsched.viz.advice import advised
 from hmsched.viz.html.data import report_data
-from hmsched.viz.report import note_lines, report, validity, verdict
+from hmsched.viz.report import note_lines, report
 from hmsched.viz.style import as_typed, counted, peak_caption
 from hmsched.viz.training import peak_split
+from hmsched.viz.verdict import figures, fusion_lines, validity
 
 _SCRIPTS = ("model", "view", "elements", "painting", "tooltip", "pointer", "history", "tables", "main")
 
 
 def html_report(plan: Plan) -> str:
     """The interactive report, as one page that asks nothing of the network."""
+    plan = advised(plan)
     # With no `<` in the data, no name can end its script element.
     data = json.dumps(report_data(plan), separators=(",", ":")).replace("<", "\\u003c")
     settings = f"reuse {plan.reuse} · io {plan.io} · target {plan.target} · aligned to {plan.alignment} bytes"
@@ -35,7 +39,8 @@ def html_report(plan: Plan) -> str:
     }
     return Template(_asset("page.html")).substitute(
         {name: escape(words) for name, words in texts.items()},
-        verdict="".join(map(_paragraph, reversed(verdict(plan)))),
+        verdict="".join(map(_paragraph, [*reversed(figures(plan)), *fusion_lines(plan)])),
+        advice=_advice(plan.advice or ()),
         caveats=_caveats(plan),
         style=_asset("page.css"),
         data=data,
@@ -68,6 +73,16 @@ def _caveats(plan: Plan) -> str:
     sections = [lines for lines in (target_of(plan).describe(plan), peak_split(plan)) if lines]
     tables = ("<pre>" + escape("\n".join(lines)) + "</pre>" for lines in sections)
     return "".join([*map(_paragraph, note_lines(plan)), *tables])
+
+
+def _advice(lines: Sequence[str]) -> str:
+    """The opening, and then each remedy with its command."""
+    items = []
+    for remedy in lines[1:]:
+        sentence, _, command = remedy.removeprefix("- ").partition("\n")
+        code = f"<br><code>{escape(command.strip())}</code>" if command else ""
+        items.append(f"<li>{escape(sentence)}{code}</li>")
+    return "".join(map(_paragraph, lines[:1])) + (f"<ul>{''.join(items)}</ul>" if items else "")
 
 
 def _paragraph(line: str) -> str:

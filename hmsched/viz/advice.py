@@ -1,0 +1,177 @@
+"""What to try when a plan needs too much: only remedies that apply to its model and its target."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from hmsched.errors import Error
+from hmsched.graph import Graph, Node
+from hmsched.graph.ops import Opaque, Quantise
+from hmsched.graph.specs import spec_of
+from hmsched.planner.pipeline import plan_graph
+from hmsched.plans import Options, Plan
+from hmsched.targets import TARGETS, default_target, target_for, target_of
+from hmsched.terminal import shortened
+from hmsched.viz.commands import command_line
+
+_TRIAL_SECONDS = 1.0  # for each option that is tried out
+_MOST_TRIED_STEPS = 1500  # a larger model takes seconds to plan even once
+# The options that say which model is run, and within what, whatever the target.
+_OF_THE_MODEL = ("dims", "input_shapes", "max_shapes", "input_values", "state", "io", "budget", "ram")
+
+
+def advised(plan: Plan) -> Plan:
+    """The plan with its `advice`. Over a limit this plans the model again, briefly, under each option that may help."""
+    return plan if plan.advice is not None else replace(plan, advice=tuple(_advice(plan)))
+
+
+def _advice(plan: Plan) -> list[str]:
+    if not plan.steps or not plan.loads or plan.loaded_graph is None:
+        return []
+    has_limit = plan.budget_bytes is not None or plan.ram_limit_bytes is not None
+    stock = next((name for name in target_of(plan).stock_planners if name in plan.baselines), "file")
+    gains_nothing = plan.optimal and plan.arena_bytes >= plan.baselines[stock].arena_bytes
+    if plan.fits and (has_limit or not gains_nothing):
+        is_default = (plan.scheduler, plan.allocator) == (Options.scheduler, Options.allocator)
+        return [] if plan.optimal or is_default else ["The default scheduler and allocator may need less."]
+    remedies = list(_Adviser(plan, plan.loaded_graph).remedies())
+    opening = "Order cannot help here. To need less:" if plan.fits else "It does not fit. To need less:"
+    return [opening, *remedies] if remedies else []
+
+
+def _remedy(sentence: str, command: str) -> str:
+    return f"- {sentence}\n    {command}"
+
+
+class _Adviser:
+    def __init__(self, plan: Plan, graph: Graph) -> None:
+        self.plan, self.graph, self.target = plan, graph, target_of(plan)
+        self.options = replace(
+            plan.options,
+            input_shapes=graph.input_shapes,
+            state={output: source for output, source in plan.state.items() if output not in graph.state},
+            target=None if self.target is default_target(graph) else plan.target,
+            reuse=None if plan.reuse == self.target.default_reuse else plan.reuse,
+            align=None if plan.alignment == self.target.alignment else plan.alignment,
+        )
+        self.may_try = not plan.fits and len(plan.steps) <= _MOST_TRIED_STEPS
+
+    def remedies(self) -> Iterator[str]:
+        """The cheapest first: other options, then a rewrite, other kernels, and last another model."""
+        yield from self._other_options()
+        yield from self._pieces()
+        yield from self._other_kernels()
+        yield from self._narrower_types()
+        yield from self._smaller_input()
+
+    def _other_options(self) -> Iterator[str]:
+        plan = self.plan
+        if plan.timed_out and not plan.fits and _would_fit(plan, plan.arena_lower_bound):
+            longer = replace(self.options, time_limit=120)
+            yield _remedy("Search for longer, since the bound is within the limit.", self._command("plan", longer))
+        changes: list[tuple[bool, str, dict[str, Any]]] = [
+            (
+                not plan.optimal and (self.options.is_given("scheduler") or self.options.is_given("allocator")),
+                "Use the default scheduler and allocator",
+                {"scheduler": Options.scheduler, "allocator": Options.allocator},
+            ),
+            (plan.reuse in ("none", "hmcos"), "Let more operators work in place", {"reuse": None}),
+            (plan.io == "kept", "Let a run overwrite its inputs", {"io": "shared"}),
+            (self.may_try and not plan.fuse, "If your runtime fuses kernels, count them so", {"fuse": True}),
+            (
+                plan.reuse != "overlap" and self.may_try,
+                "Let outputs overlap their inputs, which holds for this target's kernels alone",
+                {"reuse": "overlap", "target": plan.target},
+            ),
+        ]
+        for applies, words, change in changes:
+            options = replace(self.options, **change)
+            if applies and (outcome := self._outcome(options)):
+                yield _remedy(words + outcome, self._command("plan", options))
+
+    def _pieces(self) -> Iterator[str]:
+        """`fit` keeps the inputs and outputs whole, and cannot cut what it does not understand."""
+        plan, graph = self.plan, self.graph
+        if not graph.source or self.target.remedy or plan.peak_step < 0:
+            return
+        sizes = {tensor.name: tensor.bytes for tensor in plan.tensors if tensor.offset is not None}
+        least = max(sum(sizes.get(name, 0) for name in names) for names in (plan.inputs, plan.outputs))
+        node = plan.steps[plan.peak_step].node
+        assert node is not None and plan.graph is not None
+        is_worthwhile = 3 * least <= 2 * plan.arena_bytes if plan.fits else _would_fit(plan, least)
+        if not is_worthwhile:
+            return
+        if isinstance(spec_of(plan.graph, node), Opaque) and len(plan.live_at(plan.peak_step)) <= len(node.reads) + 1:
+            return
+        command = self._command("fit", self.options, "-o", f"small.{graph.source.format}")
+        yield _remedy("Rewrite the model to compute the same results in pieces.", command)
+
+    def _other_kernels(self) -> Iterator[str]:
+        if not self.may_try or not self.target.is_for_devices:
+            return
+        for other in TARGETS.values():
+            if other.remedy and other is not self.target:
+                verb, file_name, words = other.remedy
+                shared = {name: getattr(self.options, name) for name in _OF_THE_MODEL}
+                options = Options(**shared, target=other.name)
+                if outcome := self._outcome(options):
+                    yield _remedy(words + outcome, self._command(verb, replace(options, target=None), "-o", file_name))
+
+    def _narrower_types(self) -> Iterator[str]:
+        plan, graph = self.plan, self.graph
+        floats = [tensor for tensor in plan.live_at(plan.peak_step) if tensor.dtype.startswith("float")]
+        if not floats or 2 * sum(tensor.bytes for tensor in floats) < plan.peak_bytes:
+            return
+        largest = floats[0]
+        readers = [graph.nodes[index] for index in graph.readers.get(largest.name, ())]
+        maker = graph.nodes[graph.makers[largest.name]] if largest.name in graph.makers else None
+        is_quantised = any(tensor.dtype in ("int8", "uint8", "int16") for tensor in graph.tensors.values())
+        is_training = any(name.endswith("_grad") for name in plan.outputs) or "loss" in plan.outputs
+        if largest.name in plan.inputs and readers and all(map(self._quantises, readers)):
+            integers = graph.tensors[readers[0].outputs[0]]
+            yield (
+                f"- Give the model an {integers.dtype} input, as the rest of it computes on integers. "
+                f"{shortened(largest.name)!r} then takes {integers.bytes:,} bytes in place of {largest.bytes:,}."
+            )
+        elif largest.name in plan.outputs and maker and self._quantises(maker):
+            yield "- Give the model an integer output, as the rest of it computes on integers."
+        elif not is_quantised and not is_training:
+            yield f"- Quantise the model to int8. Its peak is mostly {largest.dtype}."
+
+    def _smaller_input(self) -> Iterator[str]:
+        plan = self.plan
+        varied = [name for name, value in plan.dims.items() if value > 1]
+        if varied and not plan.fits and not self.options.input_shapes:
+            largest = max(plan.dims[name] for name in varied)
+            names = [name for name in varied if plan.dims[name] == largest]
+            fixed = {name: value for name, value in (self.options.dims or {}).items() if name not in names}
+            flags = [word for name in names for word in ("--vary", name)]
+            command = self._command("largest", replace(self.options, dims=fixed), *flags)
+            yield _remedy("Find the largest input that fits.", command)
+        elif plan.inputs:
+            yield "- Make the input smaller."
+
+    def _quantises(self, node: Node) -> bool:
+        return isinstance(spec_of(self.graph, node), Quantise)
+
+    def _outcome(self, options: Options) -> str | None:
+        """The end of a remedy's sentence, with its figure where that is tried out. None if it gains nothing."""
+        if not self.may_try:
+            return "."
+        try:
+            other = plan_graph(self.graph, target_for(self.graph, options), replace(options, time_limit=_TRIAL_SECONDS))
+        except Error:
+            return None
+        by_ram = not self.plan.meets_ram_limit
+        before, after = (self.plan.ram_bytes, other.ram_bytes) if by_ram else (self.plan.arena_bytes, other.arena_bytes)
+        if after >= before:
+            return None
+        what = "of RAM" if by_ram else f"for the {target_of(other).arena_name}"
+        return f": {after:,} bytes {what}, which {'fits' if other.fits else 'is still over'}."
+
+    def _command(self, verb: str, options: Options, *more: str) -> str:
+        return command_line(verb, self.graph, options, *more)
+
+
+def _would_fit(plan: Plan, arena_bytes: int) -> bool:
+    return replace(plan, arena_bytes=arena_bytes, ram_bytes=plan.ram_bytes - plan.arena_bytes + arena_bytes).fits

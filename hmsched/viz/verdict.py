@@ -1,0 +1,104 @@
+"""The report's last lines: the arena, the limits and the RAM."""
+
+from hmsched.planner.packing import Packing
+from hmsched.plans import Plan
+from hmsched.targets import target_of
+from hmsched.terminal import printable
+from hmsched.units import format_size
+from hmsched.viz.advice import advised
+
+
+def validity(plan: Plan) -> str:
+    """Which file the figures hold for."""
+    for name in target_of(plan).stock_planners:
+        if (stock := plan.baselines.get(name)) and stock.ram_bytes is not None:
+            return (
+                "These figures hold for the planned file, which -o writes. "
+                f"{printable(plan.model)} as it is needs {_bytes(stock.ram_bytes)} of RAM."
+            )
+    return f"These figures hold for {printable(plan.model)} in this plan's order, as -o writes it."
+
+
+def verdict(plan: Plan) -> list[str]:
+    """The report's last lines: what to do next, and the figures."""
+    advice = advised(plan).advice
+    lines = [*fusion_lines(plan), *figures(plan)]
+    return [*advice, "", *lines] if advice else lines
+
+
+def figures(plan: Plan) -> list[str]:
+    """The limits, the arena with its proof or gap, and last of all the RAM."""
+    has_limit = plan.budget_bytes is not None or plan.ram_limit_bytes is not None
+    spent = has_limit and any(step.kernel and step.scratch for step in plan.steps)
+    proof = "No order or layout needs less with these kernels." if spent else "No order or layout needs less."
+    name = target_of(plan).arena_name
+    head = "" if name == "arena" else f" for the {name}"
+    return [*arena_lines(plan, f"{head}, {_saving(plan)}", proof), *_ram(plan)]
+
+
+def _ram(plan: Plan) -> list[str]:
+    """The limit, and then the one figure with its parts."""
+    lines = []
+    if plan.budget_bytes is not None and plan.arena_bytes <= plan.budget_bytes < plan.ram_bytes:
+        over = plan.ram_bytes - plan.budget_bytes
+        lines.append(
+            f"The budget bounds the {target_of(plan).arena_name} alone. "
+            f"The whole RAM is {over:,} bytes over it; --ram bounds that."
+        )
+    if plan.ram_limit_bytes is not None:
+        outcome = _room(plan.ram_limit_bytes - plan.ram_bytes) if plan.loads else "the runtime cannot load this model"
+        lines.append(f"RAM limit: {plan.ram_limit_bytes:,} bytes; {outcome}.")
+    parts = " + ".join(f"{printable(name)} {size:,}" for name, size in plan.ram.items() if size) or "nothing"
+    doubt = "" if plan.ram_exact else ", not exact"
+    return [*lines, f"RAM: {_bytes(plan.ram_bytes)}{doubt}: {parts}."]
+
+
+def _room(spare: int) -> str:
+    return f"it fits, with {spare:,} to spare" if spare >= 0 else f"over by {-spare:,} bytes"
+
+
+def _bytes(size: int) -> str:
+    return f"{size:,} bytes ({format_size(size)})" if size >= 1024 else f"{size:,} bytes"
+
+
+def fusion_lines(plan: Plan) -> list[str]:
+    """What fusion saves. The orders are compared on the fused steps, so none of it is put down to them."""
+    unfused = plan.baselines.get("unfused")
+    if unfused is None:
+        return []
+    saved = unfused.arena_bytes - plan.arena_bytes
+    if saved <= 0:
+        return ["Fusion saves nothing at the peak."]
+    share = _percent(saved, unfused.arena_bytes)
+    return [f"Fusion saves {share}: unfused, the arena is {unfused.arena_bytes:,} bytes."]
+
+
+def arena_lines(result: Plan | Packing, saving: str, proof: str) -> list[str]:
+    lines = []
+    if result.budget_bytes is not None:
+        outcome = _room(result.budget_bytes - result.arena_bytes)
+        lines.append(f"Budget: {result.budget_bytes:,} bytes; {outcome}.")
+    if gap := result.arena_bytes - result.arena_lower_bound:
+        share = _percent(gap, result.arena_bytes)
+        proof = f"The lower bound is {result.arena_lower_bound:,}, a gap of {gap:,} bytes ({share})."
+    return [*lines, f"Arena: {_bytes(result.arena_bytes)}{saving}. {proof}"]
+
+
+def _percent(part: int, whole: int) -> str:
+    return f"{part / whole:.1%}" if part * 1000 >= whole else "under 0.1%"
+
+
+def _today(plan: Plan) -> tuple[int, str]:
+    """What the user needs without hmsched, and what to call it."""
+    for name, owner in target_of(plan).stock_planners.items():
+        if name in plan.baselines:
+            return plan.baselines[name].arena_bytes, f"{owner}'s own plan"
+    return plan.baselines["file"].arena_bytes, "the file's order"
+
+
+def _saving(plan: Plan) -> str:
+    before, what = _today(plan)
+    if plan.arena_bytes == before:
+        return f"the same as {what}"
+    direction = "less" if plan.arena_bytes < before else "more"
+    return f"{_percent(abs(before - plan.arena_bytes), before or plan.arena_bytes)} {direction} than {what}"
