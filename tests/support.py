@@ -23,6 +23,14 @@ def model(text, opset=18):
     return onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]> g {text}")
 
 
+def with_modules(proto, *modules, first_number=0):
+    """The model as PyTorch's exporter writes it: numbered nodes, with their modules in their metadata."""
+    for number, (node, module) in enumerate(zip(proto.graph.node, modules, strict=False), first_number):
+        node.name = f"node_{number}"
+        node.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=repr(["", module, node.op_type.lower()]))
+    return proto
+
+
 def random_model(seed, steps=8):
     """A runnable graph of about `steps` steps, with views, overwriters, joins, splits and unread results."""
     rng = random.Random(seed)

@@ -72,6 +72,7 @@ class Node:
     bodies: tuple["Graph", ...] = ()
     parts: tuple["Node", ...] = ()  # the nodes that a fused one stands for, in running order
     version: int = 0  # the opset of its domain, which decides what an ONNX operator means
+    module: str | None = None  # its place in the source model, where the file's metadata tells
 
     @property
     def kind(self) -> str:

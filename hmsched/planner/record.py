@@ -2,6 +2,7 @@
 
 from hmsched.clock import Clock
 from hmsched.frozen import FrozenDict
+from hmsched.graph.modules import module_in_names
 from hmsched.memory import tensor_lifetimes
 from hmsched.planner.problem import Solution
 from hmsched.plans import Body, Options, PlacedTensor, Plan, Scratch, Step
@@ -61,6 +62,7 @@ def _steps(solution: Solution, base: int) -> tuple[Step, ...]:
             tile=kernel.tile,
             fused=tuple(name for part in node.parts for name in part.outputs if name not in node.outputs),
             bodies=tuple(_body(body, scratch.offset if scratch else base) for body in solution.bodies.get(index, ())),
+            module=node.module or module_in_names(node.name, node.outputs),
             node=node,
         )
         steps.append(step)

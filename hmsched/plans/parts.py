@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from hmsched.graph import Node
+from hmsched.graph.modules import module_in_names
 from hmsched.plans.encoding import NOT_STORED, OPTIONAL
 
 
@@ -54,8 +55,19 @@ class Step:
     tile: tuple[int, ...] = field(default=(), metadata=OPTIONAL)  # spatial pack's VH, VW and VC
     fused: tuple[str, ...] = field(default=(), metadata=OPTIONAL)  # computed inside it, never in the arena
     bodies: tuple[Body, ...] = field(default=(), metadata=OPTIONAL)
-    module: str | None = field(default=None, metadata=OPTIONAL)  # its place in the source model
+    module: str | None = field(default=None, metadata=OPTIONAL)  # its place in the source model, where the file tells
     node: Node | None = field(default=None, compare=False, repr=False, metadata=NOT_STORED)
+
+    @property
+    def module_path(self) -> tuple[str, ...]:
+        """The modules around it, outermost first. A step in none stands under its operator, in brackets."""
+        module = self.module or module_in_names(self.name, self.outputs)  # an older plan has only the names
+        return tuple(module.split(".")) if module else (f"({self.op})",)
+
+    @property
+    def module_beyond_name(self) -> str | None:
+        """Its module, unless its name already shows that."""
+        return None if self.module == module_in_names(self.name, ()) else self.module
 
 
 @dataclass(frozen=True, slots=True)

@@ -89,7 +89,8 @@ def label_boxes(
     for buffer in sorted(roomy, key=lambda b: (letters.get(b, "Z"), -np.prod(roomy[b].size)))[:_MOST_LABELS]:
         room, kind, letter = roomy[buffer], kind_of(buffer, plan.peak_step), letters.get(buffer, "")
         shapes = [shape_of(buffer.tensor_at(plan.peak_step))] if buffer.tensors else []
-        names = [f"{letter}  {words}" if letter else words for words in (_name(plan, buffer, 64), *shapes)]
+        wordings = filter(None, (_name(plan, buffer, 64), as_typed(_module(plan, buffer), 64), *shapes))
+        names = [f"{letter}  {words}" if letter else words for words in wordings]
         tries = [*product(names, (0, 90), [0.5]), *product(letter, [0], (0.5, 0.4, 0.6, 0.2, 0.8))]
         for words, rotation, across in tries:
             x, y = axes.transData.inverted().transform((room.x0 + across * room.width, room.y0 + room.height / 2))
@@ -106,9 +107,15 @@ def label_boxes(
             text.remove()
 
 
+def _module(plan: Plan, buffer: PlacedBuffer) -> str:
+    maker = buffer.tensor_at(plan.peak_step).first if buffer.tensors else buffer.first
+    return (plan.steps[maker].module_beyond_name or "") if maker >= 0 else ""
+
+
 def _name(plan: Plan, buffer: PlacedBuffer, most: int) -> str:
     if buffer.tensors:
-        return as_typed(buffer.tensor_at(plan.peak_step).name, most)
+        module, name = _module(plan, buffer), buffer.tensor_at(plan.peak_step).name
+        return as_typed(f"{module}: {name}" if module else name, most)
     return user_of_scratch(plan.steps[buffer.first])
 
 

@@ -64,6 +64,7 @@ class Diagram:
         heading = f"{number}: {as_typed(step.op, 40)}" + ("" if brief and not is_peak else f" · {live}")
         text = label(
             styled(heading, ink, bold=is_peak),
+            styled(as_typed(step.module_beyond_name or "", self._name_length), ink, 8),
             styled(as_typed(step.name, self._name_length), faint, 8),
             styled(kernel_of(step), ink or style.BLUE, 8),
         )

@@ -1,8 +1,8 @@
-"""Memory by module, from the paths in the steps' names."""
+"""Memory by module."""
 
 from dataclasses import dataclass, field
 
-from hmsched.plans import Plan, Step
+from hmsched.plans import Plan
 from hmsched.plans.buffers import live_buffers
 
 _DEEPEST = 12
@@ -22,38 +22,29 @@ class Module:
 
 
 def module_tree(plan: Plan) -> Module:
-    """The whole model as a tree. A step whose name holds no path goes under its operator."""
+    """The whole model as a tree. A step without a module goes under its operator."""
     root, peak = Module(plan.model), plan.peak_step
     made, held = [0] * (len(plan.steps) + 1), [0] * (len(plan.steps) + 1)  # the last is step -1, the inputs
     for tensor in plan.tensors:
         made[tensor.first] += tensor.bytes
-    for block in live_buffers(plan.buffers, peak):
-        held[block.tensor_at(peak).first if block.tensors else block.first] += block.bytes
+    for buffer in live_buffers(plan.buffers, peak):
+        held[buffer.tensor_at(peak).first if buffer.tensors else buffer.first] += buffer.bytes
     for number, step in enumerate(plan.steps):
-        for module in _along(root, _path(step)):
+        for module in _along(root, step.module_path[:_DEEPEST]):
             module.steps += 1
             module.held_bytes += held[number]
             module.made_bytes += made[number]
             if module.peak_step < 0 or step.live_bytes > module.peak_bytes:
                 module.peak_bytes, module.peak_step = step.live_bytes, number
     if made[-1]:
-        for module in _along(root, ["(inputs)"]):
+        for module in _along(root, ("(inputs)",)):
             module.held_bytes += held[-1]
             module.made_bytes += made[-1]
     return root
 
 
-def _along(root: Module, path: list[str]) -> list[Module]:
+def _along(root: Module, path: tuple[str, ...]) -> list[Module]:
     modules = [root]
     for name in path:
         modules.append(modules[-1].children.setdefault(name, Module(name)))
     return modules
-
-
-def _path(step: Step) -> list[str]:
-    """`/layer1/conv2/Conv` is in layer1, conv2. TFLite names only tensors, and joins fused ones' names with `;`."""
-    for name, separator in ((step.name, "/"), (next(iter(step.outputs), ""), "/"), (step.name, ".")):
-        parts = [part for part in name.partition(";")[0].split(separator) if part]
-        if len(parts) > 1:
-            return parts[:-1][:_DEEPEST]
-    return [f"({step.op})"]

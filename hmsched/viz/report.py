@@ -1,6 +1,7 @@
 """The text report."""
 
 from collections import Counter
+from itertools import zip_longest
 
 from hmsched.plans import PlacedTensor, Plan
 from hmsched.targets import target_of
@@ -83,6 +84,8 @@ def _peak(plan: Plan) -> list[str]:
         return []
     step = plan.steps[number] if number >= 0 else None
     where = f"at step {number}, {printable(step.op)} {shortened(step.name, 70)}" if step else "before the first step"
+    if step and step.module_beyond_name:
+        where += f" in {shortened(step.module_beyond_name, 70)}"
     rows = [["tensor", "shape", "type", "size", "made by", "last read by"]]
     rows += [_row(plan, tensor) for tensor in live[:_SHOWN_TENSORS]]
     if rest := live[_SHOWN_TENSORS:]:
@@ -90,6 +93,10 @@ def _peak(plan: Plan) -> list[str]:
     if step and step.scratch:
         what = "its bodies" if step.bodies else f"scratch for {step.kernel}" if step.kernel else "scratch"
         rows.append([f"({what})", "", "", format_size(step.scratch.bytes), "", ""])
+    makers = [plan.steps[tensor.first] if tensor.first >= 0 else None for tensor in live[:_SHOWN_TENSORS]]
+    modules = [shortened(maker.module_beyond_name or "") if maker else "" for maker in makers]
+    if any(modules):
+        rows = [[*row, module] for row, module in zip_longest(rows, ["made in", *modules], fillvalue="")]
     return [f"Peak {where}: {plan.peak_bytes:,} bytes", *table(rows, right=(3,), indent="  ")]
 
 

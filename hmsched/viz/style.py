@@ -53,4 +53,5 @@ def peak_caption(plan: Plan) -> str:
         return f"Peak {size}, before the first step"
     step = plan.steps[number]
     kernel = f" ({kernel_of(step)})" if kernel_of(step) else ""
-    return f"Peak {size} at step {number}, {as_typed(step.op, 30)}{kernel} {as_typed(step.name, 60)}".rstrip()
+    where = f"in {as_typed(step.module_beyond_name, 60)}" if step.module_beyond_name else as_typed(step.name, 60)
+    return f"Peak {size} at step {number}, {as_typed(step.op, 30)}{kernel} {where}".rstrip()

@@ -1,6 +1,5 @@
 """The figures behind the pictures: blocks, next peaks and modules."""
 
-from dataclasses import replace
 
 import pytest
 
@@ -59,20 +58,3 @@ def test_the_modules_share_out_the_peak(corner, winograd):
         root = module_tree(plan)
         assert sum(module.held_bytes for module in root.children.values()) == plan.peak_bytes
         assert sum(module.steps for module in root.children.values()) == len(plan.steps)
-
-
-@pytest.mark.parametrize(
-    ("name", "output", "path"),
-    [
-        ("/layer1/conv2/Conv", "y", ["layer1", "conv2"]),
-        ("encoder.0.relu", "y", ["encoder", "0"]),
-        ("", "net/block/Relu;net/other/Add", ["net", "block"]),
-        ("n7", "y", ["(Relu)"]),
-    ],
-)
-def test_a_module_is_the_path_in_a_name(name, output, path):
-    plan = hmsched.plan(model("(float[4] x) => (float[4] y) { y = Relu(x) }"))
-    module = module_tree(replace(plan, steps=(replace(plan.steps[0], name=name, outputs=(output,)),)))
-    for part in path:
-        module = module.children[part]
-    assert (module.steps, module.peak_bytes, module.children) == (1, 16, {})

@@ -8,6 +8,7 @@ import onnx
 
 from hmsched.errors import Error
 from hmsched.graph.core import Graph, Node
+from hmsched.graph.modules import SCOPES_KEY, module_in_scopes
 from hmsched.graph.onnx import branches, loops
 from hmsched.graph.onnx.bounds import Bounds, is_complete
 from hmsched.graph.onnx.control import Blocked, Body, Flow
@@ -123,8 +124,19 @@ class Walk:
         scope.bodies += bodies
         after = tuple(sorted({scope.makers[name] for name in anchors if name in scope.makers})) if anchors else ()
         names = (entry.inputs, tuple(filter(None, entry.outputs)), tuple(reads))
+        module = _module(entry, scope)
         node = Node(
-            entry.name, form.op, *names, entry.position, form.domain, op.attributes, after, bodies, (), op.version
+            entry.name,
+            form.op,
+            *names,
+            entry.position,
+            form.domain,
+            op.attributes,
+            after,
+            bodies,
+            (),
+            op.version,
+            module,
         )
         if constant:
             scope.constant_makers.update(dict.fromkeys(node.outputs, node))
@@ -195,6 +207,16 @@ def _needing_values(op: Operator, operands: list[Value]) -> list[Value]:
             value for value in operands if not value.type or value.type.vague or not is_fixed(value.type.shape or ())
         ]
     return operands[:1] if op.kind == "CastLike" else operands
+
+
+def _module(entry: Entry, scope: Scope) -> str | None:
+    """From the node's metadata. The nodes that a quantiser adds have none, and belong with the maker of their input."""
+    for item in entry.proto.metadata_props:
+        if item.key == SCOPES_KEY:
+            return module_in_scopes(str(item.value))
+    if entry.proto.op_type in ("QuantizeLinear", "DequantizeLinear") and entry.inputs[0] in scope.makers:
+        return scope.nodes[scope.makers[entry.inputs[0]]].module
+    return None
 
 
 def _anchors(operands: list[Value], reads: Mapping[str, None]) -> frozenset[str]:
