@@ -16,6 +16,7 @@ lint: $(VENV)/.with-test $(VENV)/.with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # The main commands, from a wheel, with the oldest version of each dependency that setup.cfg allows.
 floors:

@@ -1,6 +1,5 @@
 """The figures behind the pictures: blocks, next peaks and modules."""
 
-
 import pytest
 
 import hmsched
