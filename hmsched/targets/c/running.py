@@ -21,7 +21,7 @@ Feeds = Sequence[Sequence[bytes | None]]  # for each invocation, each input's by
 
 WARNINGS = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror")
 SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-DSANITIZED")
-MOST_STEPS = 2**14  # that a trace can tell apart
+MOST_STEPS = 2**14  # whose instructions are counted
 TIME_LIMIT = 1800  # seconds, for one build or run
 ICOUNT_SHIFT = 7  # an instruction takes 2**7 ns of QEMU's time: several ticks, so that counts are exact
 
@@ -73,14 +73,13 @@ class Core:
     board: str
     ram: range
     counters: int
-    hertz: int
 
 
 CORES = {
     "cortex-m4": Core(
-        ("-mcpu=cortex-m4", "-mfpu=fpv4-sp-d16"), "mps2-an386", range(0x21000000, 0x22000000), 0x40028000, 25_000_000
+        ("-mcpu=cortex-m4", "-mfpu=fpv4-sp-d16"), "mps2-an386", range(0x21000000, 0x22000000), 0x40028000
     ),
-    "cortex-m55": Core(("-mcpu=cortex-m55",), "mps3-an547", range(0x60000000, 0x70000000), 0x49302000, 32_000_000),
+    "cortex-m55": Core(("-mcpu=cortex-m55",), "mps3-an547", range(0x60000000, 0x70000000), 0x49302000),
 }
 ARM_TOOLS = ("arm-none-eabi-gcc", "arm-none-eabi-size", "qemu-system-arm")
 
@@ -90,9 +89,9 @@ class _Record(IntEnum):
 
     OUTPUT = 0
     TRACE = 1
-    STEP_TICKS = 2
-    RUN_TICKS = 3
-    STACK = 4
+    STEP_INSTRUCTIONS = 2
+    STACK = 3
+    INSTRUCTIONS = 4
 
 
 def run_on_host(program: Program, feeds: Feeds) -> Run:
@@ -161,13 +160,13 @@ def _arm_compiler(core: Core) -> list[str]:
 def _emulate(core: Core, folder: Path, name: str) -> Run:
     compiler = _arm_compiler(core)
     _call([*compiler, *WARNINGS, "-c", f"{name}.c"], folder, "did not compile")
-    board = [f"-DCOUNTERS={core.counters}", f"-DHERTZ={core.hertz}", "--specs=rdimon.specs", "-nostartfiles"]
+    board = [f"-DCOUNTERS={core.counters}", f"-DNANOSECONDS={2**ICOUNT_SHIFT}", "--specs=rdimon.specs", "-nostartfiles"]
     memory = [f"-Wl,--defsym=RAM_START={core.ram.start},--defsym=RAM_END={core.ram.stop},--gc-sections", "-Tboard.ld"]
     _call([*compiler, *board, *memory, "main.c", f"{name}.o", "-lm", "-o", "model.elf"], folder, "did not link")
     quiet = ["-display", "none", "-monitor", "none", "-serial", "none", "-nic", "none"]
     counting = ["-icount", f"shift={ICOUNT_SHIFT},sleep=off", "-semihosting-config", "enable=on,target=native"]
     _call([ARM_TOOLS[2], "-machine", core.board, *quiet, *counting, "-kernel", "model.elf"], folder, "failed in QEMU")
-    return _read_records(folder, 1e9 / core.hertz / 2**ICOUNT_SHIFT)
+    return _read_records(folder)
 
 
 def _flash_bytes(core: Core, folder: Path) -> int:
@@ -265,7 +264,7 @@ def _call(command: Sequence[str], folder: Path, failure: str) -> str:
     return done.stdout
 
 
-def _read_records(folder: Path, instructions_per_tick: float = 0) -> Run:
+def _read_records(folder: Path) -> Run:
     run = Run([], [])
     outputs: list[bytes] = []
     traces: defaultdict[int, bytearray] = defaultdict(bytearray)
@@ -277,13 +276,12 @@ def _read_records(folder: Path, instructions_per_tick: float = 0) -> Run:
                 outputs.append(data)
             elif kind == _Record.TRACE:
                 traces[number] += data
-            elif kind == _Record.STEP_TICKS:
-                counts = (round(ticks * instructions_per_tick) for ticks in memoryview(data).cast("Q"))
-                run = replace(run, step_instructions={step: count for step, count in enumerate(counts) if count})
+            elif kind == _Record.STEP_INSTRUCTIONS:
+                run.step_instructions[number] = struct.unpack("=Q", data)[0]
             elif kind == _Record.STACK:
                 run = replace(run, stack_bytes=struct.unpack("=Q", data)[0])
             else:  # the last record of an invocation
-                run = replace(run, instructions=round(struct.unpack("=Q", data)[0] * instructions_per_tick))
+                run = replace(run, instructions=struct.unpack("=Q", data)[0])
                 run.outputs.append(outputs)
                 run.traces.append({step: bytes(traced) for step, traced in traces.items()})
                 outputs, traces = [], defaultdict(bytearray)

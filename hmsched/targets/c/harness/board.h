@@ -1,5 +1,5 @@
 /* What main.c needs of a machine, on QEMU's MPS2 and MPS3 boards. Files and the exit status go by semihosting.
- * COUNTERS is the address of the board's FPGA registers, and HERTZ the rate of its fast counter. */
+ * COUNTERS is the address of the board's FPGA registers. In QEMU's time an instruction takes NANOSECONDS. */
 #include <malloc.h>
 #include <unistd.h>
 
@@ -27,12 +27,29 @@ void *_sbrk(ptrdiff_t size)
     return top - size;
 }
 
+static const volatile uint32_t *const slow_counter = (const volatile uint32_t *)(COUNTERS + 0x14);
+static const volatile uint32_t *const fast_counter = (const volatile uint32_t *)(COUNTERS + 0x18);
+static uint32_t megahertz; /* of the fast counter */
+
+/* The rate depends on the board and on QEMU's version, so a loop of two instructions measures it. */
+static void calibrate(void)
+{
+    const uint32_t microseconds = 2 * NANOSECONDS * 10, start = *fast_counter;
+    uint32_t trips = 10 * 1000;
+    __asm__ volatile("1: subs %0, #1\n bne 1b" : "+r"(trips) : : "cc", "memory");
+    megahertz = (*fast_counter - start + microseconds / 2) / microseconds;
+}
+
+static uint64_t instructions_in(uint64_t count)
+{
+    return count * 1000 / (megahertz * NANOSECONDS);
+}
+
 /* The fast counter has 32 bits, and the one of 100 Hz says how often it has wrapped. */
 static uint64_t ticks(void)
 {
-    const volatile uint32_t *registers = (const volatile uint32_t *)COUNTERS;
-    const uint32_t fast = registers[6];
-    const uint64_t roughly = (uint64_t)registers[5] * (HERTZ / 100);
+    const uint32_t fast = *fast_counter;
+    const uint64_t roughly = (uint64_t)*slow_counter * (megahertz * 10000);
     return roughly + (uint64_t)(int64_t)(int32_t)(fast - (uint32_t)roughly);
 }
 
@@ -66,6 +83,7 @@ void start(void)
     *(volatile uint32_t *)0xE000ED88 |= 0xFu << 20; /* switches the floating-point and vector units on */
     __asm__ volatile("dsb\n isb");
     initialise_monitor_handles();
+    calibrate();
     _exit(main());
 }
 

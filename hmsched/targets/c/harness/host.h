@@ -16,6 +16,11 @@ static uint64_t ticks(void)
     return 0;
 }
 
+static uint64_t instructions_in(uint64_t count)
+{
+    return count;
+}
+
 static uintptr_t paint_stack(void)
 {
     return 0;

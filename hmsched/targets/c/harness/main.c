@@ -10,7 +10,7 @@
 #include "machine.h"
 #include "settings.h"
 
-enum kind { OUTPUT, TRACE, STEP_TICKS, RUN_TICKS, STACK };
+enum kind { OUTPUT, TRACE, STEP_INSTRUCTIONS, STACK, INSTRUCTIONS };
 enum { POISON = 0xFF, GUARD = 0xA5 }; /* poison is a NaN to a float kernel */
 
 static FILE *records;
@@ -30,10 +30,18 @@ static void record(enum kind kind, int32_t number, const void *data, size_t size
     }
 }
 
+static void record_figure(enum kind kind, int32_t number, uint64_t figure)
+{
+    record(kind, number, &figure, sizeof figure);
+}
+
 /* The model calls this after each turn of a step, if it is built to be traced. */
 void hmsched_trace(int step, const void *data, size_t size)
 {
-    step_ticks[step] += ticks() - last_tick;
+    const uint64_t spent = ticks() - last_tick;
+    if (step < STEPS) {
+        step_ticks[step] += spent;
+    }
     if (size) {
         record(TRACE, step, data, size);
     }
@@ -98,10 +106,14 @@ int main(void)
         for (int i = 0; i < OUTPUTS; i++) {
             record(OUTPUT, i, outputs[i], output_bytes[i]);
         }
-        record(STEP_TICKS, 0, step_ticks, sizeof step_ticks);
-        record(STACK, 0, &stack_bytes, sizeof stack_bytes);
-        record(RUN_TICKS, 0, &run_ticks, sizeof run_ticks);
-        memset(step_ticks, 0, sizeof step_ticks);
+        for (int step = 0; step < STEPS; step++) {
+            if (step_ticks[step]) {
+                record_figure(STEP_INSTRUCTIONS, step, instructions_in(step_ticks[step]));
+                step_ticks[step] = 0;
+            }
+        }
+        record_figure(STACK, 0, stack_bytes);
+        record_figure(INSTRUCTIONS, 0, instructions_in(run_ticks));
 
         check_guards(arena, ARENA_BYTES);
         check_guards(slow, SLOW_BYTES);
