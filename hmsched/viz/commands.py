@@ -20,7 +20,9 @@ _REPEATABLE = {
 def command_line(verb: str, graph: Graph, options: Options, *more: str) -> str:
     """Every option that is not the default becomes a flag. The words are quoted for a POSIX shell."""
     path = graph.source.given_path if graph.source else None
-    words = ["hmsched", verb, f"./{path}" if path and path.startswith("-") else path or "MODEL"]
+    if path and path.startswith("-"):
+        path = f"./{path}"
+    words = ["hmsched", verb]
     for name in (field.name for field in fields(options) if options.is_given(field.name)):
         value = getattr(options, name)
         if isinstance(value, Mapping):
@@ -28,4 +30,4 @@ def command_line(verb: str, graph: Graph, options: Options, *more: str) -> str:
                 words += [_REPEATABLE.get(name, flag(name)), f"{key}={item}"]
         else:
             words += [flag(name)] if value is True else [flag(name), str(value)]
-    return printable(shlex.join([*words, *more]))
+    return printable(shlex.join([*words, path or "MODEL", *more]))

@@ -131,7 +131,7 @@ def unplannable():
         made = Net()  # as from a model with an open batch size
         yield build(made.returning(made.op(op, [made.input((1, 4))], shape))), "fixed batch size"
     for arguments in [(None, (1, -1)), ((-1, 8), (-1, -1)), (None, None, ())]:  # as in a Keras GRU's loop
-        yield sliced(*arguments), "known only at run time"
+        yield sliced(*arguments), "known only at run time.*bounds must be constants"
 
 
 @pytest.mark.parametrize(
