@@ -2,12 +2,22 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from hmsched.arena.buffers import Buffer
 from hmsched.units import round_up
 
-Clash = tuple[int, int]  # the differences between two offsets that are forbidden: all strictly between these
+_Interval = tuple[int, int]  # of forbidden differences between two offsets: all that lie strictly between these
+
+
+class Clash(NamedTuple):
+    """`group`'s offset less `other`'s may not lie strictly between `low` and `high`."""
+
+    group: int
+    other: int
+    low: int
+    high: int
 
 
 class Leeway(NamedTuple):
@@ -65,9 +75,10 @@ class Groups:
         """Each buffer's offset, given each group's."""
         return tuple(group_offsets[group] + shift for group, shift in zip(self.group_of, self.shifts, strict=True))
 
-    def clashes(self) -> list[list[tuple[int, int, int]]]:
-        """For each group, rows (other, low, high): its offset less the other's may not lie strictly between these."""
-        found: dict[tuple[int, int], list[Clash]] = {}
+    @cached_property
+    def clashes(self) -> list[Clash]:
+        """All that keeps the groups apart."""
+        found: dict[tuple[int, int], list[_Interval]] = {}
         for buffer, other in live_together(self.buffers):
             if self.group_of[buffer] > self.group_of[other]:
                 buffer, other = other, buffer
@@ -75,14 +86,9 @@ class Groups:
                 shift = self.shifts[buffer] - self.shifts[other]
                 between = found.setdefault((self.group_of[buffer], self.group_of[other]), [])
                 between += [(low + shift, high + shift) for low, high in self._clashes_of(buffer, other)]
-        rows: list[list[tuple[int, int, int]]] = [[] for _ in self.members]
-        for (group, other), between in found.items():
-            for low, high in _merged(between):
-                rows[other].append((group, low, high))
-                rows[group].append((other, -high, -low))
-        return rows
+        return [Clash(other, group, *each) for (group, other), between in found.items() for each in _merged(between)]
 
-    def _clashes_of(self, buffer: int, other: int) -> list[Clash]:
+    def _clashes_of(self, buffer: int, other: int) -> list[_Interval]:
         """Where `other` may not start, counted from `buffer`'s start, if the two are live together."""
         low, high = -self.buffers[other].size, self.buffers[buffer].size
         clashes = []
@@ -145,9 +151,9 @@ def count_live_together(buffers: Sequence[Buffer]) -> int:
     return len(buffers) * (len(buffers) - 1) // 2 - apart
 
 
-def _merged(clashes: list[Clash]) -> list[Clash]:
+def _merged(clashes: list[_Interval]) -> list[_Interval]:
     """Clashes that only touch stay apart, since the difference at which they touch is allowed."""
-    merged: list[Clash] = []
+    merged: list[_Interval] = []
     for low, high in sorted(clashes):
         if merged and low < merged[-1][1]:
             merged[-1] = (merged[-1][0], max(merged[-1][1], high))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hmsched.arena import greedy
 from hmsched.arena.buffers import Buffer, Layout
 from hmsched.arena.groups import Groups
-from hmsched.arena.overlapping import pack_groups
+from hmsched.arena.overlapping import pack_below, pack_quickly
 from hmsched.clock import Clock, OutOfTime
 from hmsched.memory import MemoryModel, Timeline
 from hmsched.memory.overlaps import Overlaps
@@ -21,9 +21,9 @@ from hmsched.sched.bounds import quick_bound
 from hmsched.sched.hierarchy import Cells
 from hmsched.sched.orders import shuffled_within
 
-_MOVES = 1000  # of the packer's search, for each promising attempt
-_PROMISING = 3  # attempts of a round that get that search
-_OTHER_ATTEMPTS = 12  # in the second round, with other orders and ties
+_WIDEST_BEAM = 512  # of the search for an order; the pieces of a tiled model would keep a wider one busy for nothing
+_PROMISING = 4  # attempts of a round that get the packer's search
+_OTHER_ATTEMPTS = 9  # in the second round, with other orders and ties
 _NEAR = 0.002  # of what the order needs; closer than this, the second round is not worth its time
 
 
@@ -46,7 +46,9 @@ def search_overlapping(search: Search, model: MemoryModel, clock: Clock) -> Foun
         timelines = [starts[search.scheduler]]
         arena_bound = quick_bound(timelines[0], clock.share(0.2))
     else:
-        searched, arena_bound = hierarchical(relaxed, cells, list(starts.values()), clock.share(0.4))
+        searched, arena_bound = hierarchical(
+            relaxed, cells, list(starts.values()), clock.share(0.4), widest=_WIDEST_BEAM
+        )
         timelines = list({tuple(each.order): each for each in (searched, *starts.values())}.values())
     peak_bound = _peak_bound(overlaps, timelines[0], arena_bound, clock)
 
@@ -97,29 +99,28 @@ class _Packer:
         winner = self.first_round(timelines)
         if self._allocator or winner.layout.size <= timelines[0].peak * (1 + _NEAR):
             return winner
-        return self._round(self._other_attempts(timelines[0]), timelines[0].peak, winner)
+        return self._round(self._other_attempts(timelines[0]), timelines[0].peak, [], winner)
 
     def first_round(self, timelines: Sequence[Timeline], winner: _Attempt | None = None) -> _Attempt:
         attempts = self._attempts(timelines)
-        return self._round(attempts, timelines[0].peak, winner or next(attempts))
+        first = next(attempts)
+        return self._round(attempts, timelines[0].peak, [first], min(winner or first, first, key=_size))
 
-    def _round(self, attempts: Iterator[_Attempt], goal: int, winner: _Attempt) -> _Attempt:
-        tried = [winner]
+    def _round(self, attempts: Iterator[_Attempt], goal: int, tried: list[_Attempt], winner: _Attempt) -> _Attempt:
         with suppress(OutOfTime):
-            while winner.layout.size > goal and (attempt := self._next(attempts)):
+            while winner.layout.size > goal:
+                self._clock.check()
+                if (attempt := next(attempts, None)) is None:
+                    break
                 tried.append(attempt)
                 winner = min(winner, attempt, key=_size)
-            hopeful = [attempt for attempt in tried if attempt.least_bytes < winner.layout.size and not self._allocator]
-            for attempt in sorted(hopeful, key=_size)[:_PROMISING]:
+            hopeful = sorted(tried, key=lambda attempt: (attempt.least_bytes, attempt.layout.size))
+            for attempt in () if self._allocator else hopeful[:_PROMISING]:
                 if attempt.least_bytes < winner.layout.size:
                     self._clock.check()
-                    layout = pack_groups(attempt.groups, attempt.least_bytes, _MOVES, self._clock, len(tried))
-                    winner = min(winner, attempt._replace(layout=layout), key=_size)
+                    if layout := pack_below(attempt.groups, attempt.least_bytes, winner.layout.size, self._clock):
+                        winner = attempt._replace(layout=layout)
         return winner
-
-    def _next(self, attempts: Iterator[_Attempt]) -> _Attempt | None:
-        self._clock.check()
-        return next(attempts, None)
 
     def _attempts(self, timelines: Sequence[Timeline]) -> Iterator[_Attempt]:
         for timeline in timelines:
@@ -140,7 +141,7 @@ class _Packer:
 
     def _attempt(self, order: OverlappingOrder, groups: Groups, least_bytes: int) -> _Attempt:
         if self._allocator is None:
-            return _Attempt(order, groups, least_bytes, pack_groups(groups, least_bytes, 0, self._clock))
+            return _Attempt(order, groups, least_bytes, pack_quickly(groups, least_bytes, self._clock))
         boxes = self._allocator(groups.boxes(), groups.alignment, self._clock)  # it knows no leeways, so nothing trails
         return _Attempt(order, groups, least_bytes, Layout(groups.offsets(boxes.offsets), boxes.size))
 

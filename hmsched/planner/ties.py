@@ -10,7 +10,7 @@ from hmsched.memory import SharedBytes, Timeline, storage_lifetimes
 from hmsched.memory.overlaps import Overlaps, Takeover
 from hmsched.units import round_up
 
-_MOST_PERIODS = 8  # places offered to an output that must start a whole number of periods below its input
+_MOST_PERIODS = 16  # places offered to an output that must start a whole number of periods below its input
 
 
 class OverlappingOrder:
@@ -42,11 +42,10 @@ class OverlappingOrder:
         self._pressure = self._pressures([*self._in_place, *self._nested])
 
     def choices(self, goal: int) -> list[list[Tie]]:
-        """All ties; only those without which some step is above `goal`; and each of the two kinds alone."""
+        """All ties; only those without which some step is above `goal`; those that nest nothing; and none."""
         everything = sorted([*self._in_place, *self._nested], key=lambda tie: -self._pressure[tie])
         needed = [tie for tie in everything if self._pressure[tie] > goal]
-        nested = set(self._nested)
-        choices = (everything, needed, self._in_place, [tie for tie in needed if tie in nested])
+        choices = (everything, needed, self._in_place, [])
         return [list(ties) for ties in dict.fromkeys(map(tuple, choices))]
 
     def random_choice(self, goal: int, rng: random.Random) -> list[Tie]:

@@ -39,18 +39,23 @@ class _Region:
 
 
 def hierarchical(
-    model: MemoryModel, cells: Cells, starts: Sequence[Timeline], clock: Clock, bound: int = 0
+    model: MemoryModel,
+    cells: Cells,
+    starts: Sequence[Timeline],
+    clock: Clock,
+    bound: int = 0,
+    widest: int = _WIDTHS[-1],
 ) -> tuple[Timeline, int]:
     """The best order found, which is no worse than any of `starts`, and a bound on the peak of every order."""
-    search = _Search(cells, min(starts, key=lambda timeline: timeline.peak), Bounds(model, clock, bound), clock)
+    search = _Search(cells, min(starts, key=lambda timeline: timeline.peak), Bounds(model, clock, bound), clock, widest)
     with suppress(OutOfTime):
         search.run()
     return min(search.start, search.timeline, key=lambda timeline: timeline.peak), search.bounds.value
 
 
 class _Search:
-    def __init__(self, cells: Cells, start: Timeline, bounds: Bounds, clock: Clock) -> None:
-        self.cells, self.bounds, self.clock = cells, bounds, clock
+    def __init__(self, cells: Cells, start: Timeline, bounds: Bounds, clock: Clock, widest: int) -> None:
+        self.cells, self.bounds, self.clock, self.widest = cells, bounds, clock, widest
         self.start = self.timeline = start
 
     def run(self) -> None:
@@ -90,7 +95,7 @@ class _Search:
             return self._lower_slices(region)
         if region.effort and self._lower_through_anchor(region):
             return True
-        if region.effort == len(_WIDTHS) or self._is_near_enough(region):
+        if region.effort == len(_WIDTHS) or _WIDTHS[region.effort] > self.widest or self._is_near_enough(region):
             return False
         self._lower(region)
         self._raise_bound(region)
