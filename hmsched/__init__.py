@@ -8,6 +8,7 @@ from hmsched.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from hmsched import arena, run, viz
+    from hmsched.api.compiling import compile
     from hmsched.api.planning import plan
     from hmsched.api.saving import save
     from hmsched.api.stages import compute_lifetimes, estimate_peak, hierarchical_schedule, reverse_post_order
@@ -25,6 +26,7 @@ _HOMES = {
     "load": "graph",
     "Plan": "plans",
     "plan": "api.planning",
+    "compile": "api.compiling",
     "compute_lifetimes": "api.stages",
     "estimate_peak": "api.stages",
     "hierarchical_schedule": "api.stages",
@@ -45,6 +47,7 @@ __all__ = [
     "__version__",
     "arena",
     "backward",
+    "compile",
     "compute_lifetimes",
     "estimate_peak",
     "fit",

@@ -1,18 +1,20 @@
 """Write a plan in the form that a file's suffix names."""
 
 import os
+import re
 from pathlib import Path
 
 from hmsched import viz
 from hmsched.errors import Error
-from hmsched.export.c_header import DEFAULT_PREFIX, to_c_header
+from hmsched.export.c_header import DEFAULT_PREFIX, check_prefix, to_c_header
 from hmsched.export.table import to_csv
 from hmsched.files import check_destination, write_file
 from hmsched.plans import Plan
+from hmsched.plans.checker import refuse_faults
 from hmsched.targets import target_of
 
 _MODELS = (".onnx", ".tflite")
-SUFFIXES = (*_MODELS, ".json", ".csv", ".dot", ".html", ".h")
+SUFFIXES = (*_MODELS, ".json", ".csv", ".dot", ".html", ".h", ".c")
 
 
 def check_output(path: Path, *inputs: Path | None) -> None:
@@ -21,9 +23,19 @@ def check_output(path: Path, *inputs: Path | None) -> None:
         hint = "; `hmsched draw` makes pictures" if path.suffix.lower() in (".svg", ".png", ".pdf") else ""
         raise Error(f"{path}: cannot tell what to write; end the name with one of {', '.join(SUFFIXES)}{hint}")
     check_destination(path, *inputs)
+    if path.suffix.lower() == ".c":
+        check_destination(path.with_suffix(".h"), *inputs)
 
 
-def save(plan: Plan, path: str | os.PathLike[str], *, c_prefix: str = DEFAULT_PREFIX) -> None:
+def prefix_for(path: Path, c_prefix: str | None) -> str:
+    """What the names in a C file start with: as given, or else for code its file's name, as far as C allows."""
+    if c_prefix is not None or path.suffix.lower() != ".c":
+        return check_prefix(DEFAULT_PREFIX if c_prefix is None else c_prefix)
+    words = "_".join(re.findall("[A-Za-z0-9]+", path.stem))
+    return words if words[:1].isalpha() else f"model_{words}".rstrip("_")
+
+
+def save(plan: Plan, path: str | os.PathLike[str], *, c_prefix: str | None = None) -> None:
     """Write the plan, or the model in its order, by the suffix of `path`. The file appears whole or not at all."""
     if not isinstance(plan, Plan) or not isinstance(path, str | os.PathLike):
         raise Error("save takes a Plan and then a path")
@@ -33,8 +45,19 @@ def save(plan: Plan, path: str | os.PathLike[str], *, c_prefix: str = DEFAULT_PR
     if suffix in _MODELS:
         _check_format(plan, suffix)
         target_of(plan).write(plan, path)
+    elif suffix == ".c":
+        _write_code(plan, path, prefix_for(path, c_prefix))
     else:
-        write_file(path, _text(plan, suffix, c_prefix))
+        write_file(path, _text(plan, suffix, prefix_for(path, c_prefix)))
+
+
+def _write_code(plan: Plan, path: Path, prefix: str) -> None:
+    from hmsched.targets.c.writing import write_code
+
+    if plan.target != "c":
+        raise Error(f"{path}: a plan for the target {plan.target} has no code; use `hmsched compile`, or --target c")
+    refuse_faults(target_of(plan).faults(plan, figures=False))
+    write_code(plan, path, prefix)
 
 
 def _check_format(plan: Plan, suffix: str) -> None:

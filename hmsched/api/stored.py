@@ -41,14 +41,14 @@ def load_plan(plan: Plan | str | os.PathLike[str], model: ModelSource | None = N
         with about(f"the plan's field {what!r}"):
             choose(dict.fromkeys(table), name, what)
     if not isinstance(model, Graph):
-        shapes = {tensor.name: tensor.shape for tensor in plan.tensors if tensor.first < 0}
+        shapes = {tensor.name: tensor.shape for tensor in plan.tensors if tensor.name in plan.inputs}
         model = load(
             model, dims=plan.dims, input_shapes=shapes, max_shapes=plan.max_shapes, input_values=plan.input_values
         )
     if model.input_values != plan.input_values:
         raise Error(f"the plan was made for other input values than the graph was loaded with; {_AGAIN}")
-    graph, steps = _joined(model, plan.steps, plan.tensors)
     target = TARGETS[plan.target]
+    graph, steps = _joined(model, plan.steps, plan.tensors) if target.keeps_nodes else (model, plan.steps)
     plan = replace(plan, graph=graph, loaded_graph=model, steps=steps, host_kernel=target.host_kernel)
     return replace(with_ram(plan, target), notes=plan.notes) if plan.is_migrated else plan
 

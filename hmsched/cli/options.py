@@ -134,18 +134,17 @@ planning_options = _all(
     click.option("--conv", type=click.Choice(ALGORITHM_NAMES), help="For arm-cpu: use this wherever it applies."),
     click.option("--max-constants", type=SIZE, help="For arm-cpu: bound the constants, which Winograd enlarges."),
     click.option("--fuse", is_flag=True, help="Count fused kernels as one step."),
+    click.option("--quantized-io", is_flag=True, help="For c: pass integers where the model quantises floats."),
+    click.option("--channels-last", is_flag=True, help="For c: pass and get images as NHWC."),
+    click.option("--slow-ram", type=SIZE, help="For c: a second, slower memory. --ram then bounds the fast one."),
     click.option("--ram", type=SIZE, help="The RAM that you have, for the arena and all else that the target needs."),
     packing_options,
 )
 
-output_options = _all(
-    files_option(f"Write a file, by its suffix: {' '.join(SUFFIXES)}."),
-    click.option(
-        "--c-prefix",
-        default=DEFAULT_PREFIX,
-        metavar="NAME",
-        show_default=True,
-        callback=lambda ctx, param, value: check_prefix(value),
-        help="What the names in a .h file start with.",
-    ),
+prefix_option = click.option(
+    "--c-prefix",
+    metavar="NAME",
+    callback=lambda ctx, param, value: value if value is None else check_prefix(value),
+    help=f"What the names in C start with.  [default: the stem of a .c file, or else {DEFAULT_PREFIX}]",
 )
+output_options = _all(files_option(f"Write a file, by its suffix: {' '.join(SUFFIXES)}."), prefix_option)

@@ -57,6 +57,7 @@ class Target(ABC):
     fusions: tuple[Pattern, ...] = ()
     own_options: tuple[str, ...] = ()  # those that a target refuses unless it lists them here
     notes: tuple[str, ...] = ()
+    keeps_nodes = True  # whether its steps are the model's nodes; else they are layers of its own
     arena_name = "arena"  # what its runtime calls the bytes that a plan lays out
     stock_planners: Mapping[str, str] = {}  # its runtime's own planner: the baseline's key, and whose it is
     is_for_devices = True  # other kernels could take the place of its own
@@ -123,6 +124,10 @@ class Target(ABC):
 
     def describe(self, plan: Plan) -> list[str]:
         """The target's own section of the report. It runs nothing, and the plan may lack its graph."""
+        return []
+
+    def remedies(self, plan: Plan) -> list[str]:
+        """What would let a plan need less, for a target whose steps are not the model's nodes."""
         return []
 
     @abstractmethod

@@ -2,8 +2,19 @@
 
 from hmsched.plans.buffers import PlacedBuffer
 from hmsched.plans.options import Options
-from hmsched.plans.parts import Baseline, Body, PlacedTensor, Scratch, Step
+from hmsched.plans.parts import Baseline, Body, Cascade, PlacedTensor, Scratch, Step
 from hmsched.plans.plan import Plan
 from hmsched.plans.verdict import Verification
 
-__all__ = ["Baseline", "Body", "Options", "PlacedBuffer", "PlacedTensor", "Plan", "Scratch", "Step", "Verification"]
+__all__ = [
+    "Baseline",
+    "Body",
+    "Cascade",
+    "Options",
+    "PlacedBuffer",
+    "PlacedTensor",
+    "Plan",
+    "Scratch",
+    "Step",
+    "Verification",
+]

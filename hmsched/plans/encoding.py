@@ -11,6 +11,7 @@ from hmsched.errors import Error
 from hmsched.frozen import FrozenDict
 
 FORMAT = 1
+TWO_MEMORIES_FORMAT = 2  # a reader of format 1 would put the tensors of a slow memory into the arena
 OPTIONAL = {"stored": "unless default"}
 NOT_STORED = {"stored": "never"}
 T = TypeVar("T")
@@ -28,7 +29,8 @@ _JSON_NAMES = {
 
 
 def encode(plan: object) -> dict[str, Any]:
-    return {"format": FORMAT, **_to_json(plan)}
+    data = _to_json(plan)
+    return {"format": TWO_MEMORIES_FORMAT if "slow_bytes" in data else FORMAT, **data}
 
 
 def to_text(data: Mapping[str, Any]) -> str:
@@ -53,8 +55,8 @@ def decode(kind: type[T], text: str | bytes) -> T:
         raise Error(f"this JSON is not a plan; {cure}")
     if "format" not in data:
         raise Error(f"the plan lacks its field 'format'; {_PLAN_AGAIN}")
-    if _from_json(int, data["format"], "format") != FORMAT:
-        raise Error(f"this plan is in format {data['format']}, and this release reads format {FORMAT}; upgrade hmsched")
+    if _from_json(int, data["format"], "format") not in (FORMAT, TWO_MEMORIES_FORMAT):
+        raise Error(f"this plan is in format {data['format']}, and this release reads formats 1 and 2; upgrade hmsched")
     result: T = _from_json(kind, data, "")
     return result
 

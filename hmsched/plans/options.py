@@ -15,7 +15,7 @@ from hmsched.memory import IO_MODES, REUSE
 from hmsched.units import parse_size, whole
 
 SCHEDULERS = ("hierarchical", "rpo", "file")
-_SIZES = ("budget", "ram", "max_constants")
+_SIZES = ("budget", "ram", "slow_ram", "max_constants")
 _OTHER_NAMES = {name: f"{name}s" for name in ("dim", "input_shape", "max_shape", "input_value")} | {
     "alignment": "align"
 }
@@ -47,6 +47,8 @@ class SearchKeywords(TypedDict, total=False):
     conv: str | None
     max_constants: Size | None
     fuse: bool
+    quantized_io: bool
+    channels_last: bool
     align: int | None
     alignment: int | None
     time_limit: float
@@ -58,6 +60,7 @@ class Keywords(SearchKeywords, total=False):
 
     budget: Size | None
     ram: Size | None
+    slow_ram: Size | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,10 +80,13 @@ class Options:
     conv: str | None = None
     max_constants: int | None = None
     fuse: bool = False
+    quantized_io: bool = False
+    channels_last: bool = False
     align: int | None = None
     time_limit: float = 10.0
     budget: int | None = None  # for the arena
     ram: int | None = None  # for all that the target holds in RAM
+    slow_ram: int | None = None  # a second memory; `ram` then bounds the fast one
     progress: Progress | None = None
 
     def __post_init__(self) -> None:

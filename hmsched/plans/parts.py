@@ -20,6 +20,8 @@ class PlacedTensor:
     first: int
     last: int
     bounded: bool = field(default=False, metadata=OPTIONAL)
+    rows: int | None = field(default=None, metadata=OPTIONAL)  # of a ring, which holds only so many: `bytes` in all
+    memory: str | None = field(default=None, metadata=OPTIONAL)  # "fast" or "slow", where there are two
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +70,14 @@ class Step:
     def module_beyond_name(self) -> str | None:
         """Its module, unless its name already shows that."""
         return None if self.module == module_in_names(self.name, ()) else self.module
+
+
+@dataclass(frozen=True, slots=True)
+class Cascade:
+    """Steps that run interleaved, row by row. Both ends are included."""
+
+    first: int
+    last: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from hmsched.graph.fuse import FUSION_NOTE
 from hmsched.plans.buffers import PlacedBuffer, placed_buffers
 from hmsched.plans.encoding import NOT_STORED, OPTIONAL, decode, encode, to_text
 from hmsched.plans.options import Options
-from hmsched.plans.parts import Baseline, Body, PlacedTensor, Step
+from hmsched.plans.parts import Baseline, Body, Cascade, PlacedTensor, Step
 from hmsched.sched import Hierarchy
 
 # Given a step, the values by name and the step's scratch: its kernel on this host, or None to leave it to the executor.
@@ -23,6 +23,8 @@ HostKernel = Callable[[Graph, Step, Callable[[str], Any], Any], Callable[[], Non
 RECORDED_OPTIONS = {
     **{name: name for name in ("scheduler", "allocator", "reuse", "io", "target", "fuse", "conv", "max_constants")},
     **{name: name for name in ("dims", "max_shapes", "input_values", "state")},
+    **{name: name for name in ("quantized_io", "channels_last")},
+    "slow_ram": "slow_limit_bytes",
     "align": "alignment",
     "budget": "budget_bytes",
     "ram": "ram_limit_bytes",
@@ -47,6 +49,8 @@ class Plan:
     fuse: bool = field(default=False, metadata=OPTIONAL)
     conv: str | None = field(default=None, metadata=OPTIONAL)
     max_constants: int | None = field(default=None, metadata=OPTIONAL)
+    quantized_io: bool = field(default=False, metadata=OPTIONAL)
+    channels_last: bool = field(default=False, metadata=OPTIONAL)
     ram_bytes: int = 0
     ram: Mapping[str, int] = field(default_factory=FrozenDict)  # the parts of `ram_bytes`
     ram_exact: bool = False
@@ -67,9 +71,14 @@ class Plan:
     tflite_arena_bytes: int = 0  # this order under TFLite's allocator
     budget_bytes: int | None = field(default=None, metadata=OPTIONAL)
     ram_limit_bytes: int | None = field(default=None, metadata=OPTIONAL)
+    slow_limit_bytes: int | None = field(default=None, metadata=OPTIONAL)
+    slow_bytes: int | None = field(default=None, metadata=OPTIONAL)  # in a second memory, and no part of `ram_bytes`
+    slow_read_bytes: int | None = field(default=None, metadata=OPTIONAL)  # in each run
+    slow_written_bytes: int | None = field(default=None, metadata=OPTIONAL)
     estimated_work: int | None = field(default=None, metadata=OPTIONAL)  # where convolutions have several kernels
     direct_work: int | None = field(default=None, metadata=OPTIONAL)  # the same, were they all direct
     notes: tuple[str, ...] = ()
+    cascades: tuple[Cascade, ...] = field(default=(), metadata=OPTIONAL)
     steps: tuple[Step, ...]
     tensors: tuple[PlacedTensor, ...]
     # What a stored plan lacks until it is given its model again:
@@ -118,7 +127,11 @@ class Plan:
     @property
     def fits(self) -> bool:
         """Whether the arena is within the budget and all the RAM within its limit, where there are such."""
-        return self.meets_budget and self.meets_ram_limit
+        return self.meets_budget and self.meets_ram_limit and self.meets_slow_limit
+
+    @property
+    def meets_slow_limit(self) -> bool:
+        return self.slow_limit_bytes is None or (self.slow_bytes or 0) <= self.slow_limit_bytes
 
     @property
     def meets_budget(self) -> bool:

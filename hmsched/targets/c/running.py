@@ -47,7 +47,7 @@ class Program:
     arena_bytes: int
     input_bytes: tuple[int, ...]
     output_bytes: tuple[int, ...]
-    slow_bytes: int | None = 0  # 0 or None: the functions take no second memory
+    slow_bytes: int | None = None  # None: the functions take no second memory
     external: bool = False
     alignment: int = 16
 
@@ -213,7 +213,7 @@ def _workshop(program: Program, feeds: Feeds, machine: str) -> Iterator[Path]:
 
 
 def _settings(program: Program, invocations: int) -> str:
-    prefix, memories = program.prefix, "arena, slow" if program.slow_bytes else "arena"
+    prefix, memories = program.prefix, "arena, slow" if program.slow_bytes is not None else "arena"
     calls = {
         "INPUT(i)": f"{prefix}_input({memories}, i)",
         "OUTPUT(i)": f"(void *){prefix}_output({memories}, i)",

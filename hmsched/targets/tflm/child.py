@@ -77,7 +77,8 @@ def _digests(job: _Job) -> list[list[bytes]]:
         for index, array in feed.items():
             interpreter.set_input(array, index)
         interpreter.invoke()
-        digests.append([hashlib.sha256(interpreter.get_output(index).tobytes()).digest() for index in range(count)])
+        values = [interpreter.get_output(index).tobytes() for index in range(count)]
+        digests.append(values if job["keeps_values"] else [hashlib.sha256(value).digest() for value in values])
     interpreter.print_allocations()
     return digests
 

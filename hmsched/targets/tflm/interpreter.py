@@ -29,6 +29,7 @@ class Job:
     plan_bytes: int = 0  # the copies of watched tensors go above these
     without_plan: bool = False
     find_arena: bool = False
+    keeps_values: bool = False  # the run's digests are then the tensors' own bytes
     seconds: float = 20
 
 

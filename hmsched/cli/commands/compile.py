@@ -1,0 +1,39 @@
+"""`hmsched compile`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hmsched.api import compiling
+from hmsched.api.saving import check_output, prefix_for, save
+from hmsched.cli.options import files_option, json_option, model_argument, planning_options, prefix_option
+from hmsched.errors import Error
+from hmsched.terminal import printable
+from hmsched.viz.report import report
+
+
+@click.command("compile")
+@model_argument
+@files_option("Write NAME.c and NAME.h; or the plan, as .json, .csv, .dot or .html.", required=True)
+@prefix_option
+@planning_options
+@json_option
+def command(model: Path, as_json: bool, outputs: tuple[Path, ...], c_prefix: str | None, **options: Any) -> int:
+    """Write C99 that runs a model row by row, in the least RAM.
+
+    With --ram it uses no more cascades than that takes. If it cannot be met, no file is written.
+    """
+    sources = [path for path in outputs if path.suffix == ".c"]
+    if not sources or any(path.suffix.lower() in (".h", ".onnx", ".tflite") for path in outputs):
+        raise Error("compile writes NAME.c, and NAME.h beside it; give -o NAME.c")
+    for path in outputs:
+        check_output(path, model)
+        prefix_for(path, c_prefix)
+    plan = compiling.compile(model, **options)
+    for path in outputs if plan.fits else ():
+        save(plan, path, c_prefix=c_prefix)
+    click.echo(plan.to_json() if as_json else report(plan) + "\n", nl=False)
+    written = " and ".join(f"{path} and {path.with_suffix('.h')}" for path in sources)
+    click.echo(printable(f"Wrote {written}.") if plan.fits else "It does not fit, so no file was written.", err=True)
+    return 0 if plan.fits else 1

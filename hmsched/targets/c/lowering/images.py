@@ -1,0 +1,41 @@
+"""Which of an ONNX model's tensors are images with their channels first. The file does not say."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from hmsched.graph import Graph, ops
+
+# These leave each axis in its place.
+_KEEP_AXES = (ops.Elementwise, ops.Quantise, ops.Pad, ops.Slice, ops.Concat, ops.Split, ops.Resize, ops.Normalise)
+
+
+def planar_images(graph: Graph, specs: Sequence[ops.Spec]) -> tuple[frozenset[str], frozenset[str]]:
+    """Those that share their axes with a convolution or pool; and those of four axes that may be images."""
+    neighbours: dict[str, list[str]] = defaultdict(list)
+    planar: list[str] = []
+    other: list[str] = []
+    for spec in specs:
+        operands = [own for own in (*spec.inputs, *spec.outputs) if own.name in graph.tensors]
+        alike = [own.name for own in operands if spec.outputs and len(own.shape) == len(spec.y.shape) > 2]
+        if isinstance(spec, ops.Sliding | ops.Blocks):
+            (other if spec.channels_last else planar).extend(alike)
+        elif isinstance(spec, ops.BatchNorm) or (isinstance(spec, ops.Reduce) and spec.is_pool):
+            planar += alike
+        elif isinstance(spec, _KEEP_AXES) or (isinstance(spec, ops.Reduce) and spec.keeps_axes):
+            for name in alike[1:]:
+                neighbours[name].append(alike[0])
+                neighbours[alike[0]].append(name)
+        elif isinstance(spec, ops.Transpose | ops.Reshape | ops.Dense):
+            other += [own.name for own in operands]
+
+    def reached(names: list[str]) -> frozenset[str]:
+        found = set(names)
+        while names:
+            fresh = set(neighbours[names.pop()]) - found
+            found |= fresh
+            names += fresh
+        return frozenset(found)
+
+    known = reached(planar)
+    of_four_axes = frozenset(name for name, tensor in graph.tensors.items() if len(tensor.shape) == 4)
+    return known, (of_four_axes - reached(other)) | (of_four_axes & known)

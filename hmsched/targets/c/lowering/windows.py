@@ -1,0 +1,184 @@
+"""Windows that slide over an image: the frame that convolutions share with pools, and the pools and resizes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from hmsched.graph import ops
+from hmsched.graph.window import Window
+from hmsched.targets.c.layers import Image, Interpolate, Layer, Pool, Reduce, Sampling
+from hmsched.targets.c.lowering.builder import Builder, NotCovered
+from hmsched.targets.c.lowering.movement import join, select
+from hmsched.targets.c.lowering.views import FLOAT, Encoding, View, channels_last
+
+ONE_PLACE = Window(1)
+_FINEST_STEP = 4096  # the largest denominator of a resize's scale
+
+
+class Frame(NamedTuple):
+    source: Image
+    result: Image
+    down: Window
+    across: Window
+
+
+def slide(
+    builder: Builder,
+    spec: ops.Sliding,
+    source: View,
+    windows: Sequence[Window],
+    made: Encoding,
+    layer: Callable[[Frame], Layer],
+) -> View:
+    """Run the layer over each image of the batch."""
+    if spec.blocked:
+        raise NotCovered("its channels lie in ONNX Runtime's blocks")
+    rank = len(source.axes)
+    order = tuple(range(rank)) if spec.channels_last else channels_last(rank)
+    source = builder.arrange(source, order)
+    given = [source.shape[axis] for axis in spec.spatial_axes]
+    # An axis of one place does not count, so the time of a 1-D signal is the height however the file holds it.
+    axes = [
+        own for own in zip(given, spec.sizes(spec.y), windows, strict=True) if own[:2] != (1, 1) or own[2].reach > 1
+    ]
+    if len(axes) > 2:
+        raise NotCovered("it slides along more than two axes")
+    sizes, made_sizes, kept = zip(*axes, *[(1, 1, ONE_PLACE)] * (2 - len(axes)), strict=True)
+    source_image = source.encoding.image((*sizes, spec.channels(spec.x)))
+    one_image = layer(Frame(source_image, made.image((*made_sizes, spec.channels(spec.y))), *kept))
+    batch = spec.y.shape[0]
+    images = [select(builder, source, {0: [index]}) for index in range(batch)]
+    results = [View.dense(builder.emit(one_image, [image]), made, (1, *spec.y.shape[1:]), order) for image in images]
+    return join(builder, results, 0)
+
+
+def padded_source(builder: Builder, spec: ops.Sliding, encoding: Encoding) -> tuple[View, tuple[Window, ...]]:
+    """The source and the windows, which take over a Pad with zeros that comes before them."""
+    source, amounts = builder.paddings.get(spec.x.name, (None, ()))
+    if (
+        source is None
+        or source.encoding.stored_as("int8") != encoding
+        or amounts[0] != (0, 0)
+        or amounts[spec.channel_axis] != (0, 0)
+    ):
+        return builder.data(spec.x, encoding), spec.windows
+    spatial = (amounts[axis] for axis in spec.spatial_axes)
+    windows = tuple(
+        replace(window, before=window.before + before, after=window.after + after)
+        for window, (before, after) in zip(spec.windows, spatial, strict=True)
+    )
+    # A window of one place that lies in the padding alone must stay a window.
+    if any(window.reach == 1 and window.before for window in windows):
+        return builder.data(spec.x, encoding), spec.windows
+    return builder.convert(source, encoding), windows
+
+
+def pool(builder: Builder, spec: ops.Pool) -> View:
+    if spec.kind == "lp":
+        raise NotCovered("it takes a norm")
+    kind = spec.kind
+    given, made = builder.working_encoding(spec.x), builder.working_encoding(spec.y)
+    if kind == "max":
+        given = made = builder.view(spec.x).encoding.stored_as("int8")
+    elif given.quantised != made.quantised:
+        given = made = FLOAT
+    counts_padding = spec.counts_padding
+    is_padded = any(window.before or window.after for window in spec.windows)
+    if kind == "average" and builder.rounding == "onnx" and (counts_padding or not is_padded) and not spec.ceil_mode:
+        (source, windows), counts_padding = padded_source(builder, spec, given), True
+    else:
+        source, windows = builder.data(spec.x, given), spec.windows
+
+    def layer(frame: Frame) -> Layer:
+        spans = (frame.down, frame.source.height), (frame.across, frame.source.width)
+        is_global = all(window.kernel == window.reach == size and not window.before for window, size in spans)
+        if is_global and frame.result.shape[:2] == (1, 1):
+            return Reduce(frame.source, frame.result, kind)
+        return Pool(*frame, kind, counts_padding)
+
+    return slide(builder, spec, source, windows, made, layer)
+
+
+def resize(builder: Builder, spec: ops.Resize) -> View:
+    source = builder.data(spec.x)
+    sizes = list(zip(spec.x.shape, spec.y.shape, strict=True))
+    axes = [axis for axis, (size, made) in enumerate(sizes) if size != made or spec.scales[axis] != 1]
+    if spec.mode == "cubic" or spec.antialias:
+        raise NotCovered("it is cubic" if spec.mode == "cubic" else "it smooths against aliasing")
+    if spec.mode == "nearest":
+        return select(builder, source, {axis: _nearest(builder, spec, axis) for axis in axes})
+    if not axes:
+        return source
+    source = builder.convert(source, source.encoding.stored_as("int8"))
+    order = source.order
+    first, last = min(map(order.index, axes)), max(map(order.index, axes))
+    if prod(spec.x.shape[axis] for axis in order[:first]) > 1:  # what lies outside becomes the height
+        if len(axes) > 1:
+            order, first, last = (*axes, *(axis for axis in order if axis not in axes)), 0, len(axes) - 1
+        else:
+            first = -1
+    if len(axes) > 2 or (len(axes) == 2 and prod(spec.x.shape[axis] for axis in order[first + 1 : last]) > 1):
+        raise NotCovered("it interpolates along more than two neighbouring axes")
+    source = builder.arrange(source, order)
+    unchanged = Sampling(0, 1, 1)
+    samplings = [_sampling(builder, spec, axis) for axis in order if axis in axes]
+    split = last if first < 0 else first + 1  # where the height ends
+    down, across = (unchanged, *samplings) if first < 0 else (*samplings, unchanged)[:2]
+
+    def image(shape: Sequence[int]) -> Image:
+        stored = [shape[axis] for axis in order]
+        return source.encoding.image((prod(stored[:split]), prod(stored[split : last + 1]), prod(stored[last + 1 :])))
+
+    tensor = builder.emit(Interpolate(image(spec.x.shape), image(spec.y.shape), down, across), [source])
+    return View.dense(tensor, source.encoding, spec.y.shape, order)
+
+
+def _nearest(builder: Builder, spec: ops.Resize, axis: int) -> list[int]:
+    """The place that each place copies. Ties depend on the runtime's own float arithmetic, so this repeats it."""
+    size, made = spec.x.shape[axis], spec.y.shape[axis]
+    places, half = np.arange(made, dtype=np.float32), np.float32(0.5)
+    scale, mode, rounding = np.float32(spec.scales[axis]), spec.coordinates, spec.rounding
+    if builder.rounding == "tflite":
+        aligned = mode == "align_corners" and made > 1
+        step = np.float32(size - aligned) / np.float32(made - aligned)
+        positions = (places + half if mode == "tf_half_pixel_for_nn" else places) * step
+    elif mode == "align_corners":
+        positions = places * np.float32(size - 1) / np.float32(max(made - 1, 1))
+    elif mode == "pytorch_half_pixel" and made == 1:
+        positions = places
+    elif mode in ("half_pixel", "pytorch_half_pixel"):
+        positions = (places + half) / scale - half
+    elif mode in ("asymmetric", "tf_half_pixel_for_nn"):
+        positions = (places if mode == "asymmetric" else places + half) / scale
+    else:
+        raise NotCovered(f"its coordinates are {mode}")
+    if rounding == "by_direction":
+        rounding = "floor" if scale >= 1 else "ceil"
+    exact = positions.astype(np.float64)
+    rounded = {
+        "floor": np.floor(exact),
+        "ceil": np.ceil(exact),
+        "round_prefer_floor": np.ceil(exact - 0.5),
+        "round_prefer_ceil": np.floor(exact + 0.5),
+    }[rounding]
+    return [int(place) for place in np.clip(rounded, 0, size - 1)]
+
+
+def _sampling(builder: Builder, spec: ops.Resize, axis: int) -> Sampling:
+    size, made, mode = spec.x.shape[axis], spec.y.shape[axis], spec.coordinates
+    if builder.rounding == "tflite":
+        return Sampling.of_tflite(size, made, mode == "align_corners", mode == "half_pixel", spec.x.dtype != "float32")
+    if mode == "align_corners":
+        return Sampling(0, size - 1, max(made - 1, 1))
+    step = Fraction(size, made)
+    if np.float32(spec.scales[axis]) != np.float32(made / size):
+        step = (1 / Fraction(spec.scales[axis])).limit_denominator(_FINEST_STEP)
+    if mode == "asymmetric" or (mode == "pytorch_half_pixel" and made == 1):
+        return Sampling(0, step.numerator, step.denominator)
+    if mode not in ("half_pixel", "pytorch_half_pixel"):
+        raise NotCovered(f"its coordinates are {mode}")
+    return Sampling(step.numerator - step.denominator, 2 * step.numerator, 2 * step.denominator)

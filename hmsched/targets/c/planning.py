@@ -1,0 +1,169 @@
+"""From a graph to its `Plan` under the target `c`, and from such a plan back to its layers."""
+
+from dataclasses import replace
+
+from hmsched import plans
+from hmsched.errors import Error
+from hmsched.frozen import FrozenDict
+from hmsched.graph import Graph
+from hmsched.plans import Baseline, Cascade, Options, PlacedTensor, Plan, Scratch
+from hmsched.plans.plan import recorded
+from hmsched.targets.c.layout import Demand, lay_out
+from hmsched.targets.c.lowering import Lowered, lower
+from hmsched.targets.c.memories import in_two_memories, slow_traffic
+from hmsched.targets.c.network import Network
+from hmsched.targets.c.rows import Flow
+from hmsched.targets.c.search import Search, Solution
+from hmsched.units import round_up
+
+MOST_STEPS = 4000
+MOST_TURNS = 3_000_000  # of all steps together; the plan and its check play every one
+
+
+def plan_rows(graph: Graph, options: Options) -> Plan:
+    state = {**graph.state, **(options.state or {})}
+    network = lower(graph, state, options.quantized_io, options.channels_last, needs_weights=False).network
+    turns = sum(step.layer.turns for step in network.steps)
+    if len(network.steps) > MOST_STEPS or turns > MOST_TURNS:
+        raise Error(
+            f"it has {len(network.steps):,} layers that make {turns:,} rows, and the limits are {MOST_STEPS:,} and "
+            f"{MOST_TURNS:,}; compile it in parts, or for a smaller input"
+        )
+    if not network.steps:
+        raise Error("it computes nothing, so there is no code to write; check that the file is the one you meant")
+    solution = _solve(network, options)
+    return _record(solution, graph, options, state, _baseline(network, options))
+
+
+def _solve(network: Network, options: Options) -> Solution:
+    orders = {"file": [network], "rpo": [network.depth_first()]}.get(
+        options.scheduler, [network, network.depth_first()]
+    )
+    distinct = {order.steps: order for order in orders}.values()
+    search = Search([Flow(order, options.io, options.reuse == "overlap") for order in distinct], options.align or 1)
+    limits = [limit for limit in (options.ram, options.budget) if limit is not None]
+    if not limits:
+        return search.smallest()
+    if options.slow_ram is None:
+        return search.within(min(limits))
+    return in_two_memories(search, min(limits), options.slow_ram)
+
+
+def _baseline(network: Network, options: Options) -> Baseline:
+    """The same layers in the file's order, each run whole and apart from its inputs, as an interpreter runs them."""
+    steps = [range(number, number + 1) for number in range(len(network.steps))]
+    demand = Demand(Flow(network, options.io, overlaps=False), steps)
+    live_bytes = tuple(int(live.max()) for live in demand.live_bytes(demand.sizes))
+    return Baseline(
+        demand.peak_bytes(demand.sizes), lay_out(demand, list(demand.sizes), options.align or 1).size, live_bytes
+    )
+
+
+def _record(solution: Solution, graph: Graph, options: Options, state: dict[str, str], baseline: Baseline) -> Plan:
+    demand, fast = solution.demand, solution.fast
+    bound = _lower_bound(demand) if options.slow_ram is None else 0
+    bound = max(bound, *(step.layer.scratch_bytes for step in demand.flow.network.steps))
+    arena_bound = round_up(bound, options.align or 1)
+    read_bytes, written_bytes = slow_traffic(solution)
+    has_slow = options.slow_ram is not None
+    return Plan(
+        **recorded(graph, options),
+        state=FrozenDict(state),
+        peak_bytes=demand.peak_bytes(fast.offsets),
+        peak_lower_bound=bound,
+        arena_bytes=fast.size,
+        arena_lower_bound=arena_bound,
+        optimal=fast.size == arena_bound,
+        timed_out=False,
+        repeatable=True,
+        baselines=FrozenDict(file=baseline),
+        tflite_arena_bytes=baseline.arena_bytes,
+        slow_bytes=solution.slow.size if has_slow else None,
+        slow_read_bytes=read_bytes if has_slow else None,
+        slow_written_bytes=written_bytes if has_slow else None,
+        cascades=tuple(Cascade(steps[0], steps[-1]) for steps in demand.cutting if len(steps) > 1),
+        steps=_steps(solution, graph),
+        tensors=_tensors(solution, graph, has_slow),
+    )
+
+
+def _lower_bound(demand: Demand) -> int:
+    """Whatever the cascades: the inputs, or the outputs, or what one turn of one layer touches."""
+    flow, network = demand.flow, demand.flow.network
+    bound = max(sum(demand.sizes.get(name, 0) for name in ends) for ends in (network.given, network.results))
+    for step in network.steps:
+        middle = step.layer.turns // 2
+        spans = {span for span in (*step.reads(middle), step.writes(middle)) if span.tensor not in flow.outside}
+        if len(set(step.inputs)) == len(step.inputs):  # else two of the spans may overlap
+            bound = max(bound, step.layer.scratch_bytes + sum(span.stop - span.start for span in spans))
+    return bound
+
+
+def _steps(solution: Solution, graph: Graph) -> tuple[plans.Step, ...]:
+    demand, offsets = solution.demand, solution.fast.offsets
+    nodes = {node.name: node for node in graph.nodes}
+    steps = []
+    for stage, live in zip(demand.stages, demand.live_bytes(offsets), strict=True):
+        for number in stage.steps:
+            step = demand.flow.network.steps[number]
+            node = nodes.get(step.name)
+            planned = plans.Step(
+                name=step.name,
+                op=step.op,
+                inputs=tuple(dict.fromkeys(step.inputs)),
+                outputs=(step.output,),
+                live_bytes=int(live[stage.times[number]].max(initial=0)),
+                scratch=Scratch(offsets[number], step.layer.scratch_bytes) if number in offsets else None,
+                fused=step.fused,
+                node=node,
+            )
+            steps.append(planned)
+    return tuple(steps)
+
+
+def _tensors(solution: Solution, graph: Graph, has_slow: bool) -> tuple[PlacedTensor, ...]:
+    demand, flow = solution.demand, solution.demand.flow
+    network = flow.network
+    shapes = {port.tensor: graph.tensor(port.name).shape for port in (*network.inputs, *network.outputs)}
+    names = list(dict.fromkeys([*network.given, *(step.output for step in network.steps)]))
+    buffers = {name: number for number, name in enumerate(names)}
+    buffers |= {state.new: buffers[state.old] for state in network.states}
+    placed = []
+    for name in names:
+        image, first = network.images[name], network.makers.get(name, -1)
+        layout = solution.slow if name in solution.slow.offsets else solution.fast
+        tensor = PlacedTensor(
+            name=name,
+            shape=shapes.get(name, image.shape),
+            dtype=image.type,
+            bytes=demand.sizes.get(name, image.size_bytes),
+            offset=layout.offsets.get(name),
+            buffer=buffers[name],
+            first=first,
+            last=max(first, flow.last_use[name]),
+            rows=demand.rings.get(name),
+        )
+        if has_slow and tensor.offset is not None:
+            tensor = replace(tensor, memory="slow" if layout is solution.slow else "fast")
+        placed.append(tensor)
+    return tuple(placed)
+
+
+def lowered_for(plan: Plan, needs_weights: bool = True) -> Lowered:
+    """The layers of a plan, in its order."""
+    if plan.graph is None:
+        raise Error("a stored plan holds no model; plan the model again to write or run it")
+    network, views = lower(plan.graph, plan.state, plan.quantized_io, plan.channels_last, needs_weights)
+    outputs = [name for step in plan.steps for name in step.outputs]
+    if sorted(outputs) != sorted(network.makers) or {tensor.name for tensor in plan.tensors} != network.images.keys():
+        raise Error("the plan's steps are not the layers that this release makes of the model; plan the model again")
+    return Lowered(network.in_order(outputs), views)
+
+
+def cutting_of(plan: Plan) -> list[range]:
+    """The plan's stages: its cascades, and each other step alone."""
+    stops = {cascade.first: cascade.last + 1 for cascade in plan.cascades}
+    cutting = [range(0)]
+    while (start := cutting[-1].stop) < len(plan.steps):
+        cutting.append(range(start, min(max(stops.get(start, 0), start + 1), len(plan.steps))))
+    return cutting[1:]

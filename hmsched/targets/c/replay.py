@@ -1,0 +1,131 @@
+"""The checker of plans for the target `c`. It plays every turn on memories that remember what each byte holds.
+
+It takes the order of the turns from `rows`, as the generated loop does, and shares nothing else with the search.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hmsched.plans import Plan
+from hmsched.targets.c.network import Network, Span
+from hmsched.targets.c.planning import cutting_of
+from hmsched.targets.c.rows import Flow, Stage
+
+_NOTHING = -1
+
+
+def faults(plan: Plan, network: Network, figures: bool = True) -> Iterator[str]:
+    """What makes a plan unsafe, and then what is wrong in its `figures`. Only the first can be relied on."""
+    if misplaced := next(_misplacements(plan, network), None):
+        yield misplaced
+        return
+    yield from _Replay(plan, network).faults()
+    if not figures:
+        return
+    if not plan.peak_lower_bound <= plan.peak_bytes <= plan.arena_bytes or plan.arena_lower_bound > plan.arena_bytes:
+        yield "a lower bound is above the figure that it bounds"
+    if plan.arena_bytes % plan.alignment or plan.optimal != (plan.arena_bytes == plan.arena_lower_bound):
+        yield "the arena is not a multiple of the alignment, or its verdict does not follow from its bound"
+
+
+def _misplacements(plan: Plan, network: Network) -> Iterator[str]:
+    """What can be told without a run."""
+    outside, at_an_end = network.outside(plan.io), {*network.given, *network.results}
+    for tensor in plan.tensors:
+        image = network.images[tensor.name]
+        room = (plan.slow_bytes or 0) if tensor.memory == "slow" else plan.arena_bytes
+        if (
+            tensor.bytes != (image.height if tensor.rows is None else tensor.rows) * image.row_bytes
+            or tensor.bytes <= 0
+        ):
+            yield f"{tensor.name!r} is planned at another size than its rows have"
+        elif (tensor.offset is None) != (tensor.name in outside):
+            yield f"{tensor.name!r} must {'not ' if tensor.name in outside else ''}have an offset"
+        elif tensor.offset is not None and (
+            tensor.offset % plan.alignment or not 0 <= tensor.offset <= room - tensor.bytes
+        ):
+            yield f"{tensor.name!r} is misaligned or outside its memory"
+        elif tensor.rows is not None and (tensor.name in at_an_end or tensor.bytes % network.ring_units[tensor.name]):
+            yield f"{tensor.name!r} cannot be a ring of {tensor.rows} rows"
+    places = {tensor.name: (tensor.memory, tensor.offset) for tensor in plan.tensors}
+    for state in network.states:
+        if places[state.new] != places[state.old]:
+            yield f"the state {state.new!r} does not lie on {state.old!r}"
+    for number, (planned, step) in enumerate(zip(plan.steps, network.steps, strict=True)):
+        scratch = planned.scratch
+        if any(network.makers.get(name, -1) >= number for name in step.inputs):
+            yield f"step {number}, {step.name!r}, runs before a step that it needs"
+        if (scratch.bytes if scratch else 0) < step.layer.scratch_bytes:
+            yield f"step {number}, {step.name!r}, has too little scratch"
+        if scratch and (scratch.offset % plan.alignment or not 0 <= scratch.offset <= plan.arena_bytes - scratch.bytes):
+            yield f"step {number}, {step.name!r}, has scratch that is misaligned or outside the arena"
+    if [(steps[0], steps[-1]) for steps in cutting_of(plan) if len(steps) > 1] != [
+        (c.first, c.last) for c in plan.cascades
+    ]:
+        yield "the cascades overlap, or lie outside the steps"
+
+
+class _Replay:
+    """A byte's tag names the tensor and the lap of its ring that wrote it, which with its address tells its row."""
+
+    def __init__(self, plan: Plan, network: Network) -> None:
+        self.plan, self.network = plan, network
+        self.placed = {tensor.name: tensor for tensor in plan.tensors}
+        self.numbers = {name: number for number, name in enumerate(self.placed)}
+        self.fast = np.full(plan.arena_bytes, _NOTHING, np.int64)
+        self.slow = np.full(plan.slow_bytes or 0, _NOTHING, np.int64)
+
+    def _place(self, span: Span) -> tuple["np.ndarray[tuple[int, ...], np.dtype[np.int64]]", int]:
+        """The tags of a span's bytes, and the one that they all should have."""
+        tensor = self.placed[span.tensor]
+        lap, start = divmod(span.start, tensor.bytes)
+        memory = self.slow if tensor.memory == "slow" else self.fast
+        tags = memory[:0] if tensor.offset is None else memory[tensor.offset + start :][: span.stop - span.start]
+        return tags, lap * len(self.numbers) + self.numbers[span.tensor]
+
+    def _write(self, span: Span) -> None:
+        tags, tag = self._place(span)
+        tags[:] = tag
+
+    def _holds(self, span: Span) -> bool:
+        tags, tag = self._place(span)
+        return bool((tags == tag).all())
+
+    def _whole(self, name: str) -> Span:
+        return Span(name, 0, self.network.images[name].size_bytes)
+
+    def faults(self) -> Iterator[str]:
+        network = self.network
+        for name in network.given:
+            self._write(self._whole(name))
+        for name in network.given:
+            if not self._holds(self._whole(name)):
+                yield f"the input {name!r} overlaps another"
+        flow, done = Flow(network, self.plan.io), [0] * len(network.steps)
+        for steps in cutting_of(self.plan):
+            for number in Stage(flow, steps).order.tolist():
+                if fault := self._turn(number, done[number]):
+                    yield f"step {number}, {network.steps[number].name!r}, {fault}"
+                    return
+                done[number] += 1
+        for name in sorted(network.lasting(self.plan.io)):
+            if not self._holds(self._whole(name)):
+                yield f"{name!r} is not intact after the last step"
+
+    def _turn(self, number: int, y: int) -> str | None:
+        """All is written first, so that a write over a row of the same turn shows too."""
+        step, planned = self.network.steps[number], self.plan.steps[number].scratch
+        scratch = self.fast[planned.offset :][: planned.bytes] if planned else self.fast[:0]
+        scratch_tag, made = _NOTHING - 1 - number, step.writes(y)
+        if step.layer.consumes and y and not ((scratch == scratch_tag).all() and self._holds(made)):
+            return f"has lost its sums or its result by row {y}"
+        self._write(made)
+        scratch[:] = scratch_tag
+        if planned and not self._holds(made):
+            return f"has its scratch on row {y} of its result"
+        for span in step.reads(y):
+            if not self._holds(span):
+                row = span.start // self.network.images[span.tensor].row_bytes
+                return f"reads row {row} of {span.tensor!r} in turn {y}, when that is overwritten or not yet made"
+        return None

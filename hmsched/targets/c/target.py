@@ -1,0 +1,65 @@
+"""The target `c`: hmsched's own kernels, in generated code that runs by rows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from hmsched.clock import Clock
+from hmsched.errors import Error
+from hmsched.graph import Graph
+from hmsched.planner.target import Ram, Target, Trial
+from hmsched.plans import Options, Plan, Verification
+from hmsched.targets.c import report
+
+_WORD_BYTES = 4  # floats and running sums are this long
+
+
+class GeneratedC(Target):
+    """Its parts are imported where they are used, as every command loads the targets and few need these."""
+
+    name = "c"
+    formats = ("onnx", "tflite")
+    alignment = _WORD_BYTES
+    default_reuse = "overlap"
+    own_options = ("quantized_io", "channels_last", "slow_ram")
+    keeps_nodes = False
+    remedy = ("compile", "net.c", "Compile it to C that runs by rows")
+
+    def settled(self, graph: Graph, options: Options) -> Options:
+        alignment = options.align or self.alignment
+        if alignment % _WORD_BYTES or alignment & (alignment - 1):
+            raise Error(
+                f"the C kernels work on words of {_WORD_BYTES} bytes; give --align 4, 8, 16 or a higher power of 2"
+            )
+        if options.slow_ram is not None and options.ram is None and options.budget is None:
+            raise Error("--slow-ram takes what does not fit the fast memory; give that memory's size with --ram")
+        return super().settled(graph, replace(options, fuse=False))  # it always fuses what its kernels can
+
+    def plan(self, graph: Graph, options: Options, clock: Clock) -> Plan:
+        from hmsched.targets.c.planning import plan_rows
+
+        return plan_rows(graph, options)
+
+    def ram(self, plan: Plan) -> Ram:
+        """All constants are computed when the code is written, and the code has no writable globals."""
+        return Ram({"arena": plan.arena_bytes})
+
+    def faults(self, plan: Plan, figures: bool = True) -> Iterator[str]:
+        from hmsched.targets.c.planning import lowered_for
+        from hmsched.targets.c.replay import faults
+
+        return faults(plan, lowered_for(plan, needs_weights=False).network, figures)
+
+    def describe(self, plan: Plan) -> list[str]:
+        return [*report.cascade_lines(plan), *report.slow_lines(plan)]
+
+    def remedies(self, plan: Plan) -> list[str]:
+        return report.remedies(plan)
+
+    def write(self, plan: Plan, path: Path) -> None:
+        raise Error(f"a plan for the target c is run by its own code, not from a {path.suffix} file; write NAME.c")
+
+    def verify(self, plan: Plan, trial: Trial) -> Verification:
+        from hmsched.targets.c.verification import verify_code
+
+        return verify_code(plan, trial)

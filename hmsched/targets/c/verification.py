@@ -1,0 +1,238 @@
+"""Generated code, built and run, and compared tensor by tensor with the model's own runtime."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hmsched.errors import Error, suggestion
+from hmsched.graph import Graph, load
+from hmsched.planner.target import Trial
+from hmsched.plans import Plan, Verification
+from hmsched.targets.c.layers import Array
+from hmsched.targets.c.lowering.views import Encoding
+from hmsched.targets.c.network import Port
+from hmsched.targets.c.planning import lowered_for
+from hmsched.targets.c.references import OnnxReference, Values, in_tflite_micro
+from hmsched.targets.c.running import Crash, Run, run_on_host
+from hmsched.targets.c.writing import program_of
+from hmsched.units import format_shape
+
+FLOAT_TOLERANCE = 1e-4  # of a tensor's range
+_INVOCATIONS, _INVOCATIONS_WITH_STATE = 2, 20
+
+
+class Found(NamedTuple):
+    """A tensor of the model, as the code made it. A cascade leaves out last rows that nothing reads."""
+
+    values: Array
+    is_made: Array
+    step: int | None
+
+
+def verify_code(plan: Plan, trial: Trial) -> Verification:
+    assert plan.graph is not None
+    subject = replace(plan, graph=_with_weights(plan)) if trial.random_weights else plan
+    comparison = _Comparison(subject, trial.inputs)
+    program = program_of(subject, comparison.network, "model", "model.h")
+    try:
+        run = run_on_host(program, comparison.feeds)
+    except Crash as crash:
+        return Verification(plan, str(crash), passed=False)
+    for summary, step in comparison.differences(run):
+        return Verification(plan, summary, step, passed=False)
+    guard = (
+        "under the address and undefined-behaviour sanitizers"
+        if run.sanitized
+        else "without sanitizers, which it lacks"
+    )
+    return Verification(plan, f"built with the host's compiler, {guard}, {comparison.summary()}")
+
+
+def _with_weights(plan: Plan) -> Graph:
+    from hmsched.run.reference import runnable_model
+
+    assert plan.graph is not None and plan.graph.source is not None
+    if plan.graph.source.format != "onnx":
+        return plan.graph
+    shapes = {name: plan.graph.tensors[name].shape for name in plan.graph.inputs}
+    return load(runnable_model(plan, random_weights=True), input_shapes=shapes)
+
+
+class _Comparison:
+    def __init__(self, plan: Plan, given: Mapping[str, Array]) -> None:
+        assert plan.graph is not None
+        self.plan, self.graph = plan, plan.graph
+        self.network, self.views = network, _ = lowered_for(plan)
+        self.is_tflite = network.rounding == "tflite"
+        fed = [port for port in network.inputs if port.tensor not in network.state_tensors]
+        self.inputs = _inputs(self.graph, fed, given, _INVOCATIONS_WITH_STATE if network.states else _INVOCATIONS)
+        self.feeds = [
+            [
+                inputs[port.name].transpose(port.order).tobytes() if port.name in inputs else None
+                for port in network.inputs
+            ]
+            for inputs in self.inputs
+        ]
+        # A float tensor that is stored as integers is one that the code never dequantises.
+        self.inner = [
+            name
+            for name, (stored, view) in self.views.items()
+            if stored in network.makers and name in self.graph.makers
+            if view.encoding.quantised == (self.graph.tensors[name].dtype != "float32")
+        ]
+        self.compared: set[str] = set()
+        self.worst_quanta, self.worst_share = 0, 0.0
+
+    def differences(self, run: Run) -> Iterator[tuple[str, int | None]]:
+        found = [self._found(traces, outputs) for traces, outputs in zip(run.traces, run.outputs, strict=True)]
+        expected = self._tflite_values() if self.is_tflite else self._onnx_values(found)
+        for invocation, (ours, theirs) in enumerate(zip(found, expected, strict=True), 1):
+            for name, own in ours:
+                if name in theirs and (difference := self._difference(own, theirs[name])):
+                    where = (
+                        "an output" if own.step is None else f"made at step {own.step}, {self.plan.steps[own.step].op}"
+                    )
+                    yield f"{name!r}, {where}, {difference} in invocation {invocation}", own.step
+                self.compared.update({name} & theirs.keys())
+
+    def summary(self) -> str:
+        runtime = "TFLite Micro" if self.is_tflite else "ONNX Runtime"
+        types = {self.graph.tensor(name).dtype for name in self.compared}
+        verdicts = []
+        if types - {"float32"}:
+            verdicts.append(
+                "integers are identical" if not self.worst_quanta else "each step's integers are within one quantum"
+            )
+        if "float32" in types:
+            verdicts.append(
+                f"floats are within {self.worst_share:.1e} of their range"
+                if self.worst_share
+                else "floats are identical"
+            )
+        return (
+            f"in a poisoned arena of {self.plan.arena_bytes:,} bytes, {len(self.compared):,} tensors agree with "
+            f"{runtime}'s over {len(self.inputs)} invocations: {' and '.join(verdicts) or 'it computes none'}"
+        )
+
+    def _found(self, traces: Mapping[int, bytes], outputs: Sequence[bytes]) -> list[tuple[str, Found]]:
+        """The inner tensors in running order, and then the outputs."""
+        network, found = self.network, []
+        for name in sorted(self.inner, key=lambda name: network.makers[self.views[name][0]]):
+            stored, view = self.views[name]
+            image, step = network.images[stored], network.makers[stored]
+            made = np.frombuffer(traces.get(step, b""), image.type)
+            values = np.zeros(image.height * image.row_length, image.type)
+            values[: len(made)] = made
+            is_made = view.take(np.arange(len(values)) < len(made))
+            found.append((name, Found(_retyped(view.take(values), self.graph.tensors[name].dtype), is_made, step)))
+        for port, data in zip(network.outputs, outputs, strict=True):
+            if port.tensor in network.state_tensors:
+                data = traces.get(network.makers.get(port.tensor, -1), b"")
+            if data:
+                values = np.frombuffer(data, port.image.type).reshape(port.shape).transpose(np.argsort(port.order))
+                found.append((port.name, Found(self._as_in_model(port, values), np.ones(values.shape, bool), None)))
+        return found
+
+    def _as_in_model(self, port: Port, values: Array) -> Array:
+        """Under --quantized-io the caller has integers where the model has floats."""
+        return _encoding(port).decode(values) if self.graph.tensor(port.name).dtype != values.dtype else values
+
+    def _model_inputs(self, inputs: Values) -> Values:
+        return {
+            port.name: self._as_in_model(port, inputs[port.name]) for port in self.network.inputs if port.name in inputs
+        }
+
+    def _tflite_values(self) -> list[Values]:
+        feeds = list(map(self._model_inputs, self.inputs))
+        if not self.plan.state:
+            return in_tflite_micro(self.graph, feeds, self.inner)
+        values: list[Values] = []
+        state = self._start_of_state()
+        for count, feed in enumerate(feeds, 1):
+            feed |= state
+            has_variables = len(self.network.states) > len(state)  # they last only within one run of the interpreter
+            values.append(in_tflite_micro(self.graph, feeds[0 if has_variables else count - 1 : count], self.inner)[-1])
+            state = {old: values[-1].get(new, state[old]) for new, old in self.plan.state.items()}
+        return values
+
+    def _onnx_values(self, found: Sequence[Sequence[tuple[str, Found]]]) -> Iterator[Values]:
+        cut = [name for name in self.inner if self.graph.tensors[name].dtype != "float32"]
+        reference = OnnxReference(self.graph, list(dict.fromkeys([*self.inner, *self.graph.outputs])), cut)
+        state = self._start_of_state()
+        for inputs, ours in zip(self.inputs, found, strict=True):
+            made = {name: own.values for name, own in ours}
+            feed = self._model_inputs(inputs) | state
+            yield feed | reference.run(feed, made)
+            state = {old: made.get(new, state[old]) for new, old in self.plan.state.items()}
+
+    def _start_of_state(self) -> Values:
+        starts = {state.old: state.start for state in self.network.states}
+        return {port.name: starts[port.tensor] for port in self.network.inputs if port.tensor in starts}
+
+    def _difference(self, own: Found, expected: Array) -> str | None:
+        if own.values.shape != expected.shape:
+            return f"is {format_shape(own.values.shape)} where the runtime's is {format_shape(expected.shape)}"
+        ours, theirs = own.values[own.is_made].astype(np.float64), expected[own.is_made].astype(np.float64)
+        differs = ~((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)))
+        if not differs.any():
+            return None
+        error = float(np.nan_to_num(np.abs(ours[differs] - theirs[differs]), nan=np.inf).max())
+        if expected.dtype != np.float32:
+            self.worst_quanta = max(self.worst_quanta, int(error))
+            allowed = 0 if self.is_tflite else 1
+            return (
+                f"differs by up to {error:.0f} quanta at {differs.sum():,} of {len(ours):,} places"
+                if error > allowed
+                else None
+            )
+        finite = expected[np.isfinite(expected)].astype(np.float64)
+        extent = max(finite.max(initial=0) - finite.min(initial=0), float(np.finfo(np.float32).tiny))
+        self.worst_share = max(self.worst_share, error / extent)
+        return (
+            f"differs by {error:.3g}, which is {error / extent:.1e} of its range,"
+            if error > FLOAT_TOLERANCE * extent
+            else None
+        )
+
+
+def _encoding(port: Port) -> Encoding:
+    return Encoding(port.image.type, port.image.scale, port.image.zero_point)
+
+
+def _retyped(values: Array, dtype: str) -> Array:
+    """The kernels hold uint8 as int8, lower by 128."""
+    if values.dtype == dtype:
+        return values
+    return (values.astype(np.int16) + (128 if dtype == "uint8" else -128)).astype(dtype)
+
+
+def _inputs(graph: Graph, ports: Sequence[Port], given: Mapping[str, Array], count: int) -> list[Values]:
+    """For each invocation, the inputs in the caller's types and the model's shapes: the user's, or seeded ones."""
+    names = [port.name for port in ports]
+    if unknown := sorted(given.keys() - set(names)):
+        raise Error(
+            f"the input data has {unknown[0]!r}, which is not an input to feed; {suggestion(unknown[0], names)}"
+        )
+    series = {port.name: _series(graph, port, np.asarray(given[port.name])) for port in ports if port.name in given}
+    count, rng = max([count, *map(len, series.values())]), np.random.default_rng(0)
+    for port in (port for port in ports if port.name not in series):
+        shape, dtype = graph.tensors[port.name].shape, np.dtype(port.image.type)
+        if port.image.quantised:
+            series[port.name] = rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (count, *shape), dtype, True)
+        else:
+            series[port.name] = rng.standard_normal((count, *shape), np.float32)
+    return [{name: own[number % len(own), ...] for name, own in series.items()} for number in range(count)]
+
+
+def _series(graph: Graph, port: Port, array: Array) -> Array:
+    """One array as the model takes it, or several along a first axis, which are fed in turn."""
+    tensor = graph.tensors[port.name]
+    series = array[np.newaxis] if array.shape == tensor.shape else array
+    if series.shape[1:] != tensor.shape or not series.size or array.dtype.name not in (tensor.dtype, port.image.type):
+        raise Error(
+            f"the data for {port.name!r} is {format_shape(array.shape)} {array.dtype}; "
+            f"give {format_shape(tensor.shape)} {tensor.dtype}, or a stack of such arrays"
+        )
+    return series if array.dtype == port.image.type else _encoding(port).encode(series)
