@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import NamedTuple
 
+from hmsched.graph import Graph, Node
 from hmsched.memory.timeline import Timeline
 
 
@@ -25,23 +26,29 @@ class SharedBytes:
     idle: tuple[int, int] | None = None  # steps between a state's last reader and its next maker
 
 
-def tensor_lifetimes(timeline: Timeline) -> dict[str, Lifetime]:
-    """Each tensor's own lifetime: from its step to its last reader."""
-    graph, end = timeline.model.graph, len(timeline.order)
+def lifetimes_in_order(graph: Graph, nodes: Sequence[Node]) -> dict[str, Lifetime]:
+    """Each tensor's own lifetime when the nodes run in this order: from its step to its last reader."""
     first = dict.fromkeys((*graph.inputs, *graph.captured), -1)
     last = dict(first)
-    for position, step in enumerate(timeline.order):
-        node = graph.nodes[step]
+    for position, node in enumerate(nodes):
         for name in node.outputs:
             first[name] = position
         for name in node.reads + node.outputs:
             last[name] = position
-    last.update(dict.fromkeys(graph.outputs, end))
+    last.update(dict.fromkeys(graph.outputs, len(nodes)))
+    return {name: Lifetime(first[name], last[name]) for name in first}
+
+
+def tensor_lifetimes(timeline: Timeline) -> dict[str, Lifetime]:
+    """The same for a timeline, in which an input may be kept to the end."""
+    graph = timeline.model.graph
+    lifetimes = lifetimes_in_order(graph, [graph.nodes[step] for step in timeline.order])
     for storage in timeline.model.storages:
         is_kept_input = storage.maker < 0 and storage.pinned and graph.output_set.isdisjoint(storage.tensors)
         if is_kept_input and storage.tensors:
-            last[storage.tensors[0]] = end
-    return {name: Lifetime(first[name], last[name]) for name in first}
+            name = storage.tensors[0]
+            lifetimes[name] = Lifetime(lifetimes[name].first, len(timeline.order))
+    return lifetimes
 
 
 def storage_lifetimes(timeline: Timeline) -> list[Lifetime]:

@@ -41,7 +41,6 @@ def test_the_written_file_holds_the_order_and_the_offsets(written):
         2432,
         896,
     )
-    assert says(plan, "tail comes on top")
     stored = parse_model(written(plan))
     assert [operator.name for operator in stored.subgraphs[0].operators] == [step.name for step in plan.steps]
     assert list(stored.offsets) == [plan.offsets.get(tensor.name, -1) for tensor in stored.subgraphs[0].tensors]

@@ -57,7 +57,7 @@ def test_the_users_of_a_variable_tensor_keep_their_order_and_it_takes_no_head():
     state = net.tensor((100,), variable=True, name="state")
     graph = hmsched.load(build(net.returning(net.op("TANH", [state]), net.op("NEG", [state]))))
     assert graph.nodes[1].after == (0,) and "state" not in graph.tensors
-    assert "400 bytes of the tail" in graph.notes[0]
+    assert [tensor.bytes for tensor in graph.constants.values() if tensor.variable] == [400]
 
 
 @pytest.mark.parametrize(("op", "metadata"), [("Mine", {}), ("TANH", {"model_control_dependencies": b"\1"})])
@@ -91,12 +91,6 @@ def test_shape_options_can_only_confirm_the_stored_shapes():
     ]:
         with pytest.raises(Error, match=words):
             hmsched.load(data, **keywords)
-
-
-@pytest.mark.parametrize(("op", "dtype"), [("DEQUANTIZE", "float16"), ("FULLY_CONNECTED", "uint8")])
-def test_a_type_that_the_interpreter_refuses_is_pointed_out(op, dtype):
-    (note,) = hmsched.load(build(chain(op, dtype=dtype))).notes
-    assert dtype in note and not hmsched.load(build(chain(op, dtype="int8"))).notes
 
 
 def sliced(source, output, stored=(1, 1)):

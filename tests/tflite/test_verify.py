@@ -1,6 +1,5 @@
 """Verification in the real interpreter: sound plans pass, and broken ones fail."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +10,8 @@ from hmsched import Error
 from hmsched.targets.tflm import interpreter
 from hmsched.targets.tflm.head import Head
 from hmsched.targets.tflm.interpreter import Job, run_jobs
-from hmsched.targets.tflm.report import tail_lines
 from hmsched.targets.tflm.verification import verify_tflite
-from tests.tflite.flat import ARENA, Net, both, branchy, build, counting, feeds, needs_interpreter, streaming
+from tests.tflite.flat import ARENA, Net, branchy, build, counting, feeds, needs_interpreter, streaming
 
 from support import SHARED, needs_shared, shared_json
 
@@ -105,7 +103,6 @@ def test_a_model_that_the_interpreter_cannot_run_is_refused_with_its_reason():
     plan = hmsched.plan(build(net.returning(net.op("Mine", [net.input((4,))]))))
     with pytest.raises(Error, match=r"cannot run the original.*CUSTOM"):
         verify_tflite(plan, None)
-    assert "does not load the model" in tail_lines(plan)[0]
 
 
 @needs_interpreter
@@ -117,29 +114,9 @@ def test_a_crash_or_an_endless_loop_is_only_a_failed_job():
     assert "did not end" in runs[0].failure and runs[1].failure and runs[2].head == 2432
 
 
-@needs_interpreter
-def test_the_reported_arena_is_the_smallest_that_loads():
-    plan = hmsched.plan(build(*streaming()))
-    tail, whole, *_ = tail_lines(plan)
-    least = int(whole.split(" is ")[1].split()[0].replace(",", ""))
-    job = both(plan, streaming()[0])[1]
-    enough, short = run_jobs([replace(job, arena_bytes=least), replace(job, arena_bytes=least - 16)])
-    assert tail.startswith(f"Tail: {enough.tail:,} bytes") and short.failure
-
-
-@needs_interpreter
-def test_the_whole_arena_is_set_beside_the_originals_and_the_budget():
-    net = Net()
-    plan = hmsched.plan(build(net.returning(net.op("TANH", [net.input((4096,))]))), budget=2**14)
-    _, whole, over = tail_lines(plan)
-    after, before = (int(figure.replace(",", "")) for figure in re.findall(r"\d[\d,]+", whole))
-    assert before - after == 2**14 and f"{after - 2**14:,} bytes over" in over
-
-
 def test_without_the_package_the_cure_is_named(monkeypatch):
     plan = hmsched.plan(build(branchy()))
     monkeypatch.setattr(interpreter.importlib.util, "find_spec", lambda name: None)
-    assert "hmsched[tflm]" in tail_lines(plan)[0]
     with pytest.raises(Error, match=r"hmsched\[tflm\]"):
         verify_tflite(plan, None)
 

@@ -4,7 +4,7 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 from typing import Any
 
@@ -34,6 +34,7 @@ class Damaged(Error):
         super().__init__(f"this TFLite file is damaged or cut short: {fault}; copy or convert it again")
 
 
+@lru_cache(maxsize=1)  # a file is read for its graph, and again to put a plan into it
 def parse_model(data: bytes) -> Model:
     """Everything in the file that bears on memory."""
     try:

@@ -150,24 +150,10 @@ def _check_shape_options(graph: Graph, dims: Mapping[str, int], input_shapes: _S
             raise Error(f"{reason}, and {name!r} is {format_shape(stored)}; convert the model at the size you need")
 
 
-def _refusals(model: Model) -> Iterator[str]:
-    """The two common kinds of model that were converted for phones, and that TFLite Micro does not load."""
-    for subgraph in model.subgraphs:
-        for operator in subgraph.operators:
-            given = subgraph.tensors[operator.inputs[0]].dtype if operator.inputs else None
-            if (operator.op, given) == ("DEQUANTIZE", "float16"):
-                yield "TFLite Micro has no kernel for float16 weights; convert the model as float32 or int8 to run it."
-            elif operator.op in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED") and given == "uint8":
-                yield "TFLite Micro has no kernels for uint8 layers; convert the model as int8 to run it."
-
-
 def _notes(model: Model) -> Iterator[str]:
     if model.has_outer_weights:
         yield f"{OUTER_WEIGHTS}. These figures are for such a file."
-    yield from dict.fromkeys(_refusals(model))
     if model.subgraphs[0].resizable:
         yield "An input has a dim of variable size. TFLite Micro uses the stored shape, and so does this plan."
-    if size := sum(subgraph.tensors[index].bytes for subgraph in model.subgraphs for index in subgraph.variables):
-        yield f"Variable tensors take {size:,} bytes of the tail."
     if NUMBERED_OPERATORS in model.metadata:
         yield f"The operators keep their order, since the metadata {NUMBERED_OPERATORS} refers to it."

@@ -79,6 +79,31 @@ def row_padding(conv: Conv) -> int:
     return (conv.sizes(conv.y)[-1] - 1) * across.stride + across.kernel - conv.sizes(conv.x)[-1]
 
 
+def row_is_miscomputed(call: Call, conv: Conv) -> bool:
+    """Whether Helium's kernel for a single row reads other bytes than the row and its padding.
+
+    For the right end it copies all but one pixel of a window, and pads that. With a stride, the copy may not end where
+    the row does, or the padding may be too short.
+    """
+    ends, across = _ends_in_use(call, conv), conv.windows[-1]
+    if not ends or not (right := ends[1]):
+        return False
+    copy_start = (conv.sizes(conv.y)[-1] - right) * across.stride - across.before
+    padding = right if row_padding(conv) % 2 else across.before
+    return copy_start + across.kernel - 1 != conv.sizes(conv.x)[-1] or (right - 1) * across.stride >= padding
+
+
+def row_is_refused(call: Call, conv: Conv) -> bool:
+    """That kernel fails if the windows leave two or more pixels at the end of the row."""
+    return _ends_in_use(call, conv) is not None and row_padding(conv) <= -2
+
+
+def _ends_in_use(call: Call, conv: Conv) -> tuple[int, int] | None:
+    """int4 weights get the scratch of that kernel, but run in another."""
+    is_plain = not conv.is_depthwise or runs_as_convolution(call, conv)
+    return row_ends(call, conv) if is_plain and conv.x.dtype == conv.weights.dtype == "int8" else None
+
+
 def _is_wide(spec: Sliding | Dense) -> bool:
     return spec.x.dtype.endswith("16")
 

@@ -1,7 +1,7 @@
 """The head of the arena, as TFLite Micro's own planner lays it out."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,11 +9,14 @@ from hmsched.arena.buffers import Buffer, compressed
 from hmsched.arena.occupancy import occupancy_for
 from hmsched.arena.simple import first_fit
 from hmsched.graph import Graph, Node, Tensor
-from hmsched.targets.tflm.kernels import ALIGNMENT, KERNELS
+from hmsched.memory.lifetimes import lifetimes_in_order
+from hmsched.targets.tflm.kernels import ALIGNMENT, Kernels
 from hmsched.targets.tflm.scratch import scratch_requests
 from hmsched.targets.tflm.sharing import SHARING
+from hmsched.targets.tflm.tail import Order, in_file_order
 from hmsched.units import round_up
 
+_Span = tuple[int, int]  # the first and the last time
 _NEVER = (-1, -1)  # the interpreter makes room even for a tensor that nothing uses, at a time before all others
 
 
@@ -50,7 +53,7 @@ class Head:
     def keeps(self, name: str) -> bool:
         """Whether an input is still whole after a run."""
         others = [slot for slot in self.slots if self._origin(slot.name) != name and slot.first > 0]
-        return not any(own.meets(other) for own in self.slots if own.name == name for other in others)
+        return not any(slot.meets(other) for slot in self.slots if slot.name == name for other in others)
 
     def clashes(self) -> Iterator[tuple[str, str]]:
         """Each tensor that is written over another one which is still needed, with that one."""
@@ -80,60 +83,70 @@ class Head:
         return origins
 
 
-@dataclass
 class _Walk:
-    """Gives each node a time, with a body's nodes inside their caller's."""
+    """Gives each node a time, with a body's nodes inside their caller's, and each tensor its span of time."""
 
-    target: str
-    order: Callable[[Graph], Sequence[Node]]
-    now: int = 0
-    spans: dict[str, tuple[int, int]] = field(default_factory=dict)  # by tensor
-    node_spans: dict[str, tuple[int, int]] = field(default_factory=dict)
-    requests: dict[str, list[int]] = field(default_factory=dict)  # by node
-    reshaped: dict[str, str] = field(default_factory=dict)
-    overwritable: dict[str, list[str]] = field(default_factory=dict)
+    def __init__(self, kernels: Kernels, order: Order) -> None:
+        self.kernels, self.order = kernels, order
+        self.now = 0
+        self.tensor_spans: dict[str, _Span] = {}
+        self.node_spans: dict[str, _Span] = {}
+        self.requests: dict[str, list[int]] = {}  # by node
+        self.reshaped: dict[str, str] = {}
+        self.overwritable: dict[str, list[str]] = {}
 
     def graph(self, graph: Graph) -> None:
-        self._use(self.spans, graph.inputs)
-        for node in self.order(graph):
-            self.now += 1
-            self._use(self.spans, node.outputs)
-            self._use(self.node_spans, [node.name])
-            for body in node.bodies:
-                self.graph(body)
-            self._use(self.spans, node.reads + node.outputs)
-            self._use(self.node_spans, [node.name])
-            self.requests[node.name] = [size for size in scratch_requests(KERNELS[self.target], graph, node) if size]
-            if source := SHARING.viewed(graph, node):
-                self.reshaped[node.outputs[0]] = source
-            elif inputs := SHARING.overwritable(graph, node):
-                self.overwritable[node.outputs[0]] = inputs
-        self._use(self.spans, graph.outputs)
+        nodes, entry = self.order(graph), self.now
+        spans = [self._node(graph, node) for node in nodes]
+        spans += [(self.now, self.now), (entry, entry)]  # where lifetimes put the outputs and, at -1, the inputs
+        for name, (first, last) in lifetimes_in_order(graph, nodes).items():
+            _extend(self.tensor_spans, name, (spans[first][0], spans[last][1]))
 
-    def _use(self, spans: dict[str, tuple[int, int]], names: Iterable[str]) -> None:
-        for name in names:
-            spans[name] = (spans[name][0] if name in spans else self.now, self.now)
+    def _node(self, graph: Graph, node: Node) -> _Span:
+        self.now += 1
+        start = self.now
+        for body in node.bodies:
+            self.graph(body)
+        _extend(self.node_spans, node.name, (start, self.now))
+        self.requests[node.name] = scratch_requests(self.kernels, graph, node)
+        if source := SHARING.viewed(graph, node):
+            self.reshaped[node.outputs[0]] = source
+        elif inputs := SHARING.overwritable(graph, node):
+            self.overwritable[node.outputs[0]] = inputs
+        return start, self.now
+
+
+def _extend(spans: dict[str, _Span], name: str, span: _Span) -> None:
+    """What belongs to a subgraph with several callers lives from the first call to the last."""
+    spans[name] = (spans.get(name, span)[0], span[1])
 
 
 def interpreter_head(
-    graph: Graph,
-    target: str,
-    tensors: Iterable[Tensor],
-    offsets: Mapping[str, int],
-    order: Callable[[Graph], Sequence[Node]] = lambda graph: graph.nodes,
+    graph: Graph, kernels: Kernels, tensors: Iterable[Tensor], offsets: Mapping[str, int], order: Order = in_file_order
 ) -> Head:
     """Place `tensors`, given in the file's order, and all scratch: first those with `offsets`, then largest first."""
-    walk = _Walk(target, order)
+    walk = _Walk(kernels, order)
     walk.graph(graph)
-    wanted = [
-        (t.name, Buffer(round_up(t.bytes, ALIGNMENT), *walk.spans.get(t.name, _NEVER))) for t in tensors if t.bytes
-    ]
-    wanted += [("", Buffer(size, *walk.node_spans[node])) for node, own in walk.requests.items() for size in own]
-    buffers = [buffer for _, buffer in wanted]
+    names: list[str] = []
+    buffers: list[Buffer] = []
+    for tensor in tensors:
+        if tensor.bytes:
+            names.append(tensor.name)
+            buffers.append(Buffer(round_up(tensor.bytes, ALIGNMENT), *walk.tensor_spans.get(tensor.name, _NEVER)))
+    # Scratch is requested subgraph by subgraph, whoever calls which.
+    for subgraph in (graph, *graph.other_subgraphs):
+        for node in order(subgraph):
+            for size in filter(None, walk.requests.get(node.name, ())):
+                names.append("")
+                buffers.append(Buffer(size, *walk.node_spans[node.name]))
+
+    def precedence(index: int) -> tuple[bool, int, int]:
+        """Of two equal sizes, the later one is placed first."""
+        return names[index] not in offsets, -buffers[index].size, -index
+
     spans, occupancy, slots = compressed(buffers), occupancy_for(buffers, 1), []
-    # Of two equal sizes, the later one is placed first.
-    for index in sorted(range(len(wanted)), key=lambda i: (wanted[i][0] not in offsets, -wanted[i][1].size, -i)):
-        name, buffer = wanted[index]
+    for index in sorted(range(len(buffers)), key=precedence):
+        name, buffer = names[index], buffers[index]
         offset = offsets[name] if name in offsets else first_fit(occupancy, spans[index], buffer.size, 1)
         occupancy.take(spans[index], offset, offset + buffer.size)
         slots.append(Slot(name, offset, offset + buffer.size, buffer.first, buffer.last))

@@ -19,10 +19,11 @@ def with_inputs_on_top(plan: Plan) -> Plan:
     """Scratch takes the lowest gap, even a finished input's bytes. So the inputs that are kept go above every hole."""
     buffers, offsets = _buffers(plan)
     names = set(plan.inputs) - set(plan.state.values())
-    for kept in dict.fromkeys(("buffer", tensor.buffer) for tensor in plan.tensors if tensor.name in names):
-        size, place = round_up(buffers[kept].size, plan.alignment), offsets[kept]
+    inputs = [tensor for tensor in plan.tensors if tensor.name in names and tensor.bytes]
+    for kept in dict.fromkeys(("buffer", tensor.buffer) for tensor in inputs):
+        size, start = round_up(buffers[kept].size, plan.alignment), offsets[kept]
         # It lives throughout, so everything else lies wholly above or wholly below it.
-        offsets = {key: offset - size if offset >= place + size else offset for key, offset in offsets.items()}
+        offsets = {key: offset - size if offset >= start + size else offset for key, offset in offsets.items()}
         offsets[kept] = plan.arena_bytes - size
     return _moved(plan, offsets)
 
@@ -30,19 +31,19 @@ def with_inputs_on_top(plan: Plan) -> Plan:
 def with_room_on_top(plan: Plan, ceilings: Mapping[int, int], capacity: int) -> Plan | None:
     """A layout within `capacity` in which all that is live at some steps lies below those steps' ceilings."""
     everything, offsets = _buffers(plan)
-    keys = [key for key, buffer in everything.items() if buffer.size]
-    buffers = [everything[key] for key in keys]
+    keys, buffers = list(everything), list(everything.values())
     floors = {step: ceiling - ceiling % plan.alignment for step, ceiling in ceilings.items() if ceiling < capacity}
     rooms = [(Buffer(capacity - floor, step, step), floor) for step, floor in floors.items()]
     placer = FirstFit(buffers, plan.alignment, rooms)
 
     def top(layout: Sequence[int]) -> int:
-        return round_up(max(map(sum, zip(layout, (buffer.size for buffer in buffers), strict=True))), plan.alignment)
+        ends = (offset + buffer.size for offset, buffer in zip(layout, buffers, strict=True))
+        return round_up(max(ends, default=0), plan.alignment)
 
     best = min(map(placer.place, _placing_orders(buffers, [offsets[key] for key in keys], floors)), key=top)
     if top(best) > capacity:
         return None
-    return replace(_moved(plan, dict.fromkeys(offsets, 0) | dict(zip(keys, best, strict=True))), arena_bytes=top(best))
+    return replace(_moved(plan, dict(zip(keys, best, strict=True))), arena_bytes=top(best))
 
 
 def _placing_orders(buffers: Sequence[Buffer], offsets: list[int], floors: Mapping[int, int]) -> Iterator[list[int]]:
@@ -59,26 +60,22 @@ def _placing_orders(buffers: Sequence[Buffer], offsets: list[int], floors: Mappi
 
 
 def _buffers(plan: Plan) -> tuple[dict[_Key, Buffer], dict[_Key, int]]:
+    """The plan's buffers and their offsets. A state's two stays count as one, since they must move together."""
     buffers: dict[_Key, Buffer] = {}
     offsets: dict[_Key, int] = {}
-    for tensor in plan.tensors:
-        key = ("buffer", tensor.buffer)
-        known = buffers.get(key, Buffer(tensor.bytes, tensor.first, tensor.last))
-        buffers[key] = Buffer(tensor.bytes, min(known.first, tensor.first), max(known.last, tensor.last))
-        offsets[key] = tensor.offset or 0
-    for number, step in enumerate(plan.steps):
-        if step.scratch:
-            buffers["hole", number] = Buffer(step.scratch.bytes, number, number)
-            offsets["hole", number] = step.scratch.offset
+    for placed in plan.buffers:
+        key = ("buffer", placed.tensors[0].buffer) if placed.tensors else ("hole", placed.first)
+        first = buffers[key].first if key in buffers else placed.first
+        buffers[key], offsets[key] = Buffer(placed.bytes, first, placed.last), placed.offset
     return buffers, offsets
 
 
 def _moved(plan: Plan, offsets: Mapping[_Key, int]) -> Plan:
     steps = [
-        _shifted_step(step, offsets["hole", number] - step.scratch.offset) if step.scratch else step
+        _shifted_step(step, offsets.get(("hole", number), 0) - step.scratch.offset) if step.scratch else step
         for number, step in enumerate(plan.steps)
     ]
-    moved = _with(plan, steps, [offsets["buffer", tensor.buffer] for tensor in plan.tensors])
+    moved = _with(plan, steps, [offsets.get(("buffer", tensor.buffer), 0) for tensor in plan.tensors])
     if plan.reuse != "overlap":
         return moved
     measured = with_occupied_bytes(moved.steps, moved.tensors)  # buffers that overlapped may now lie apart

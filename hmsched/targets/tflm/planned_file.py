@@ -7,21 +7,22 @@ from functools import cached_property
 from hmsched.errors import Error
 from hmsched.graph import Graph, Node, Tensor
 from hmsched.graph.tflite.model import LARGEST_ARENA, ONLINE, PLAN_KEY, Model
-from hmsched.graph.tflite.operators import KNOWN
 from hmsched.graph.tflite.parsing import parse_model
 from hmsched.plans import Body, Plan
 from hmsched.targets.tflm.head import Head, interpreter_head
-from hmsched.targets.tflm.kernels import ALIGNMENT, KERNELS
+from hmsched.targets.tflm.kernels import ALIGNMENT, KERNELS, Kernels
+from hmsched.targets.tflm.tail import Order, Tail, in_file_order, is_unknown, tail_of
 
 
 @dataclass(frozen=True)
 class PlannedFile:
-    """A TFLite model with its plan."""
+    """A TFLite model with its plan. `before` describes the file as it is, and `after` the file with the plan in it."""
 
     plan: Plan
     graph: Graph
     data: bytes
     model: Model
+    kernels: Kernels
 
     @classmethod
     def of(cls, plan: Plan) -> "PlannedFile":
@@ -30,7 +31,7 @@ class PlannedFile:
         source = plan.graph.source
         if source.format != "tflite":
             raise Error(f"{source.name} is not a TFLite model, and hmsched does not convert; write it as .onnx")
-        return cls(plan, plan.graph, source.data, parse_model(source.data))
+        return cls(plan, plan.graph, source.data, parse_model(source.data), KERNELS.get(plan.target, Kernels()))
 
     @cached_property
     def parts(self) -> Mapping[int, Plan | Body]:
@@ -41,44 +42,71 @@ class PlannedFile:
 
     @cached_property
     def orders(self) -> Mapping[int, list[int]]:
-        """For each planned subgraph, the places that its operators have in the file, in running order."""
+        """For each planned subgraph, the positions that its operators have in the file, in running order."""
         orders = {}
         for number, part in self.parts.items():
-            places = {operator.name: place for place, operator in enumerate(self.model.subgraphs[number].operators)}
-            orders[number] = [places[step.name] for step in part.steps if step.name in places]
+            operators = self.model.subgraphs[number].operators
+            positions = {operator.name: position for position, operator in enumerate(operators)}
+            orders[number] = [positions[step.name] for step in part.steps if step.name in positions]
         return orders
+
+    @cached_property
+    def stand_ins(self) -> Mapping[str, str]:
+        """For each variable, the tensor whose offset the interpreter takes for the variable's.
+
+        It looks a variable up by its index within its subgraph, in the list that covers all subgraphs. If it finds an
+        offset there, it gives the variable no bytes of the tail.
+        """
+        return {
+            subgraph.tensors[index].name: self._tensors[index].name
+            for subgraph in self.model.subgraphs
+            for index in sorted(subgraph.variables)
+        }
+
+    @cached_property
+    def left_online(self) -> list[str]:
+        """The planned tensors that must go without an offset, since they stand in for a variable."""
+        planned = {tensor.name for number in self.parts for tensor in self._computed(number)}
+        return [name for name in dict.fromkeys(self.stand_ins.values()) if name in planned]
 
     @cached_property
     def offsets(self) -> Mapping[str, int]:
         """The tensors that get an offset. An unused one may lie anywhere, and takes least room at 0."""
         placed = {tensor.name: tensor.offset for part in self.parts.values() for tensor in part.tensors}
-        offsets = ((tensor.name, placed.get(tensor.name, 0)) for n in self.parts for tensor in self._computed(n))
-        return {name: offset for name, offset in offsets if offset is not None}
-
-    def misfits(self) -> Iterator[str]:
-        """What a stored plan has wrong that keeps it from being put into the file at all."""
-        if self.plan.target not in KERNELS:
-            yield f"its target {self.plan.target!r} does not run TFLite models"
-        for number in (number for number, count in self.model.callers.items() if count == 1):
-            subgraph = self.model.subgraphs[number]
-            if sorted(self.orders.get(number, [-1])) != list(range(len(subgraph.operators))):
-                yield f"its steps are not the operators of {subgraph.name!r}, each once"
-                return
-            used = {*subgraph.inputs, *(index for operator in subgraph.operators for index in operator.outputs)}
-            placed = {tensor.name: tensor.offset for tensor in self.parts[number].tensors}
-            for tensor in (subgraph.tensors[index] for index in sorted(used) if subgraph.in_arena(index)):
-                if (offset := placed.get(tensor.name)) is None or not 0 <= offset <= LARGEST_ARENA - tensor.bytes:
-                    yield f"{tensor.name!r} has no offset that the file can hold"
+        placed |= dict.fromkeys(self.left_online)
+        names = (tensor.name for number in self.parts for tensor in self._computed(number))
+        return {name: offset for name in names if (offset := placed.get(name, 0)) is not None}
 
     def offset_list(self) -> list[int]:
         """An offset for each tensor of each subgraph, as the file holds them."""
-        return [self.offsets.get(tensor.name, ONLINE) for tensor in self._all_tensors()]
+        return [self.offsets.get(tensor.name, ONLINE) for tensor in self._tensors]
+
+    def misfit(self) -> str | None:
+        """What a stored plan has wrong that keeps it from being put into the file at all."""
+        if self.plan.target not in KERNELS:
+            return f"its target {self.plan.target!r} does not run TFLite models"
+        for number in (number for number, count in self.model.callers.items() if count == 1):
+            subgraph = self.model.subgraphs[number]
+            if sorted(self.orders.get(number, [-1])) != list(range(len(subgraph.operators))):
+                return f"its steps are not the operators of {subgraph.name!r}, each once"
+            used = {*subgraph.inputs, *(index for operator in subgraph.operators for index in operator.outputs)}
+            placed = {tensor.name: tensor.offset for tensor in self.parts[number].tensors}
+            for tensor in (subgraph.tensors[index] for index in sorted(used) if subgraph.in_arena(index)):
+                offset = placed.get(tensor.name)
+                if offset is None or not 0 <= offset <= LARGEST_ARENA - tensor.bytes:
+                    return f"{tensor.name!r} has no offset that the file can hold"
+        return None
+
+    @cached_property
+    def stored_offsets(self) -> Mapping[str, int]:
+        """Those of a plan that the file carries."""
+        stored = zip(self._tensors, self.model.offsets or (), strict=False)
+        return {tensor.name: offset for tensor, offset in stored if offset != ONLINE}
 
     @cached_property
     def as_stored(self) -> Head:
         """The head of the file as it is, with any plan that it carries."""
-        stored = zip(self._all_tensors(), self.model.offsets or (), strict=False)
-        return self._head({tensor.name: offset for tensor, offset in stored if offset != ONLINE}, {})
+        return self._head(self.stored_offsets, in_file_order)
 
     @cached_property
     def stored_fault(self) -> str | None:
@@ -87,23 +115,35 @@ class PlannedFile:
             return None
         if self.model.offsets is None:
             return "does not fit its tensors"
+        for variable, stand_in in self.stand_ins.items():
+            if (variable in self.stored_offsets) != (stand_in in self.stored_offsets):
+                return f"makes the interpreter misplace the variable {variable!r}, which it takes for {stand_in!r}"
         return next((f"puts {new!r} on {old!r}, which is still needed" for new, old in self.as_stored.clashes()), None)
 
     @cached_property
     def before(self) -> Head:
         """The head to compare with: a plan that the file carries counts only if it is sound."""
-        return self._head({}, {}) if self.stored_fault else self.as_stored
+        return self._head({}, in_file_order) if self.stored_fault else self.as_stored
 
     @cached_property
     def after(self) -> Head:
-        """The head of the planned file."""
-        return self._head(self.offsets, self.orders)
+        return self._head(self.offsets, self._in_planned_order)
 
     @cached_property
-    def unknown(self) -> dict[str, str]:
-        """The nodes whose scratch is not known, each with its operator."""
-        reached = (self.model.subgraphs[number] for number in sorted(self.model.callers))
-        return {one.name: one.op for subgraph in reached for one in subgraph.operators if one.op not in KNOWN}
+    def tail_before(self) -> Tail:
+        return tail_of(self.graph, self.kernels, in_head=() if self.stored_fault else self.stored_offsets)
+
+    @cached_property
+    def tail_after(self) -> Tail:
+        """The order changes it a little, through padding and through the moment at which each kernel is prepared."""
+        return tail_of(self.graph, self.kernels, self._in_planned_order)
+
+    @cached_property
+    def unknown(self) -> dict[str, Node]:
+        """The nodes that run and whose scratch is not known, by name."""
+        subgraphs = (self.graph, *self.graph.other_subgraphs)
+        reached = (subgraphs[number] for number in sorted(self.model.callers))
+        return {node.name: node for subgraph in reached for node in subgraph.nodes if is_unknown(subgraph, node)}
 
     def ceiling(self, node: str) -> int:
         """What the original holds while a node runs; if the plan stays below, no scratch can make it worse."""
@@ -111,22 +151,23 @@ class PlannedFile:
         return sum(slot.end - slot.offset for slot in live)
 
     @cached_property
-    def at_risk(self) -> list[str]:
+    def at_risk(self) -> list[Node]:
         """The nodes whose unknown scratch could make the planned file need more than the original."""
-        tops = {
-            node: max((s.end for s in self.after.live_at(self.after.times[node])), default=0) for node in self.unknown
-        }
-        return [node for node, top in tops.items() if top > self.ceiling(node)]
+
+        def top(node: str) -> int:
+            return max((slot.end for slot in self.after.live_at(self.after.times[node])), default=0)
+
+        return [node for name, node in self.unknown.items() if top(name) > self.ceiling(name)]
 
     @property
     def reason_to_keep(self) -> str | None:
         """Why the planned file must not take the original's place, if so."""
         if self.unknown and self.model.offsets:
-            return f"{next(iter(self.unknown.values()))} may rely on the offsets that the file already has"
+            return f"{next(iter(self.unknown.values())).op} may rely on the offsets that the file already has"
         if self.after.bytes > self.before.bytes:
             return f"the original needs only {self.before.bytes:,} bytes"
         if self.at_risk:
-            return f"the unknown scratch of {self.unknown[self.at_risk[0]]} could make it need more than the original"
+            return f"the unknown scratch of {self.at_risk[0].op} could make it need more than the original"
         return None
 
     @property
@@ -137,25 +178,37 @@ class PlannedFile:
         keeps_promises = keeps_inputs and not plan.state and plan.alignment == ALIGNMENT
         return keeps_promises and not self.stored_fault and self.before.bytes <= plan.arena_bytes
 
-    def _all_tensors(self) -> Iterator[Tensor]:
-        return (tensor for subgraph in self.model.subgraphs for tensor in subgraph.tensors)
+    @property
+    def is_copied(self) -> bool:
+        """Whether the original is written in place of the planned file."""
+        return bool(self.reason_to_keep) and self.original_serves
+
+    @property
+    def written_ram(self) -> dict[str, int]:
+        """The parts of the smallest arena that loads the file that is written."""
+        return self.tail_before.ram(self.before.bytes) if self.is_copied else self.tail_after.ram(self.after.bytes)
+
+    @cached_property
+    def _tensors(self) -> list[Tensor]:
+        return [tensor for subgraph in self.model.subgraphs for tensor in subgraph.tensors]
 
     def _computed(self, number: int) -> Iterator[Tensor]:
         subgraph = self.model.subgraphs[number]
         return (tensor for index, tensor in enumerate(subgraph.tensors) if subgraph.in_arena(index) and tensor.bytes)
 
-    def _head(self, offsets: Mapping[str, int], orders: Mapping[int, list[int]]) -> Head:
-        subgraphs = self.model.subgraphs
-        rank = {subgraphs[n].operators[place].name: k for n, own in orders.items() for k, place in enumerate(own)}
+    @cached_property
+    def _step_numbers(self) -> Mapping[str, int]:
+        return {step.name: number for part in self.parts.values() for number, step in enumerate(part.steps)}
 
-        def order(graph: Graph) -> Sequence[Node]:
-            return sorted(graph.nodes, key=lambda node: rank.get(node.name, -1))
+    def _in_planned_order(self, graph: Graph) -> Sequence[Node]:
+        return sorted(graph.nodes, key=lambda node: self._step_numbers.get(node.name, -1))
 
+    def _head(self, offsets: Mapping[str, int], order: Order) -> Head:
         # A variable that is given an offset leaves the tail for the head.
         tensors = (
             tensor
-            for subgraph in subgraphs
+            for subgraph in self.model.subgraphs
             for index, tensor in enumerate(subgraph.tensors)
-            if subgraph.in_arena(index) or (index in subgraph.variables and tensor.name in offsets)
+            if subgraph.in_arena(index) or (tensor.variable and tensor.name in offsets)
         )
-        return interpreter_head(self.graph, self.plan.target, tensors, offsets, order)
+        return interpreter_head(self.graph, self.kernels, tensors, offsets, order)

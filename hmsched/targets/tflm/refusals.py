@@ -11,7 +11,9 @@ from typing import NamedTuple
 import tflite
 
 from hmsched.graph import Graph, Tensor
+from hmsched.graph.ops import Conv
 from hmsched.graph.tflite.operators import ARGUMENTS, DETECTION, KNOWN
+from hmsched.targets.tflm.cmsis import row_is_refused
 from hmsched.targets.tflm.kernel_data import by_operator
 from hmsched.targets.tflm.kernels import Call, Kernels
 from hmsched.targets.tflm.scratch import requests_of
@@ -191,7 +193,8 @@ def _weights(call: Call) -> _Refusals:
     given, weights = _data(call).dtype, call.input(2 if call.op == _LSTM else 1)
     if given == "float32" and weights.dtype != "float32":
         yield Refusal(
-            f"has {weights.dtype} weights and float inputs, as hybrid (dynamic-range) quantisation leaves them", _CONVERT
+            f"has {weights.dtype} weights and float inputs, as hybrid (dynamic-range) quantisation leaves them",
+            _CONVERT,
         )
     takes_int4 = given == "int8" and call.op in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
     wanted = given if given == "float32" or call.op == "BATCH_MATMUL" else "int8"
@@ -208,7 +211,9 @@ def _weights(call: Call) -> _Refusals:
         )
     wants_wide_bias = given == "int16" and (is_cmsis_dense or call.op == "DEPTHWISE_CONV_2D")
     if wants_wide_bias and call.has(2) and call.input(2).dtype != "int64":
-        yield Refusal(f"has an {call.input(2).dtype} bias, which its kernel reads as int64", "convert with int64 biases")
+        yield Refusal(
+            f"has an {call.input(2).dtype} bias, which its kernel reads as int64", "convert with int64 biases"
+        )
 
 
 def _shapes(call: Call) -> _Refusals:
@@ -226,7 +231,9 @@ def _shapes(call: Call) -> _Refusals:
 def _settings(call: Call) -> _Refusals:
     slots, what = _SETTINGS.get(call.op, ((), ""))
     if not all(call.is_constant(call.input(slot)) for slot in slots):
-        yield Refusal(f"computes its {what} at run time", "convert the model with fixed shapes, so that this is a constant")
+        yield Refusal(
+            f"computes its {what} at run time", "convert the model with fixed shapes, so that this is a constant"
+        )
     if call.op in _INT32_SLOTS and (dtype := call.input(_INT32_SLOTS[call.op]).dtype) != "int32":
         yield Refusal(f"has {dtype} indices or settings, and its kernel reads int32", "cast them to int32")
 
@@ -247,7 +254,9 @@ def _quantisation(call: Call) -> _Refusals:
         alike = given if call.op == "ADD_N" else [*given, made]
         tolerance = 1e-6 if call.op.endswith("POOL_2D") else 0
         first = alike[0] if alike else made
-        if any(abs(one.scales[0] - first.scales[0]) > tolerance or one.zero_points != first.zero_points for one in alike):
+        if any(
+            abs(one.scales[0] - first.scales[0]) > tolerance or one.zero_points != first.zero_points for one in alike
+        ):
             yield Refusal("would have to rescale, which its kernel does not", "put a QUANTIZE before it")
     scale, zero_point = _INT8_RANGES.get(call.op, (None, made.zero_points[0]))
     if made.zero_points[0] != zero_point or scale not in (None, made.scales[0]):
@@ -276,4 +285,20 @@ def _options(call: Call) -> _Refusals:
             yield Refusal("reverses axes that are not neighbours", "reverse one axis at a time")
 
 
-_RULES: tuple[Callable[[Call], _Refusals], ...] = (_types, _weights, _shapes, _settings, _quantisation, _options)
+def _helium(call: Call) -> _Refusals:
+    if call.kernels.has_helium and isinstance(call.spec, Conv) and row_is_refused(call, call.spec):
+        yield Refusal(
+            "leaves pixels at the end of its row unread, on which Helium's kernel for one row fails",
+            "crop its input to what the windows read",
+        )
+
+
+_RULES: tuple[Callable[[Call], _Refusals], ...] = (
+    _types,
+    _weights,
+    _shapes,
+    _settings,
+    _quantisation,
+    _options,
+    _helium,
+)

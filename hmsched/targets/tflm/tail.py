@@ -26,7 +26,7 @@ from hmsched.units import round_up
 
 Order = Callable[[Graph], Sequence[Node]]
 
-HEAD, SETTING_UP = "arena", "setting up"
+HEAD, SETTING_UP = "head", "setting up"
 
 # The sizes of the runtime's structs.
 _ALLOCATORS = 116  # SingleArenaBufferAllocator, GreedyMemoryPlanner and MicroAllocator

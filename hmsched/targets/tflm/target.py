@@ -1,21 +1,27 @@
-"""The three targets of TFLite Micro."""
+"""The three targets of TFLite Micro. What needs the TFLite schema is imported only where it is used."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from hmsched.clock import Clock
+from hmsched.errors import Error
 from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph, Node
 from hmsched.graph.fuse import INTEGER_KERNEL
 from hmsched.memory import Sharing
 from hmsched.planner.problem import Kernel, Solution
-from hmsched.planner.target import Trial
+from hmsched.planner.target import Ram, Trial
 from hmsched.plans import Options, Plan, Verification
 from hmsched.targets.generic import Generic
 from hmsched.targets.tflm.kernels import ALIGNMENT, KERNELS, REFERENCE
 from hmsched.targets.tflm.overlap import overlap_of
 from hmsched.targets.tflm.scratch import scratch_requests
 from hmsched.targets.tflm.sharing import SHARING, sharing_twins
+
+_REFERENCE_NOTE = (
+    "The figures hold for the reference kernels. With CMSIS-NN, choose --target tflm-cmsis-dsp or tflm-cmsis-mve."
+)
+_CMSIS_NOTE = "The figures hold for CMSIS-NN as GCC builds it, optimised for speed."
 
 
 class Micro(Generic):
@@ -33,6 +39,14 @@ class Micro(Generic):
             self.formats, self.fusions = ("tflite",), ()
         else:  # an ONNX model spells one int8 kernel as several operators
             self.formats, self.fusions = ("tflite", "onnx"), (INTEGER_KERNEL,)
+        self.notes = (_CMSIS_NOTE if KERNELS[name].is_cmsis else _REFERENCE_NOTE,)
+
+    def settled(self, graph: Graph, options: Options) -> Options:
+        if _is_tflite(graph) and options.io == "external":
+            raise Error("TFLite Micro keeps inputs and outputs in its arena; choose --io shared or --io kept")
+        if _is_tflite(graph) and options.fuse:
+            raise Error("TFLite Micro runs the file's operators as they are; leave --fuse out")
+        return super().settled(graph, options)
 
     def sharing(self, reuse: str | None) -> Sharing:
         sharing = super().sharing(reuse)
@@ -41,20 +55,35 @@ class Micro(Generic):
     def kernel(self, graph: Graph, node: Node, options: Options) -> Kernel:
         return Kernel(scratch_bytes=sum(scratch_requests(KERNELS[self.name], graph, node)))
 
-    def finish(self, solution: Solution, options: Options, clock: Clock) -> Plan:
-        from hmsched.targets.tflm.finish import beside_interpreter
+    def plan(self, graph: Graph, options: Options, clock: Clock) -> Plan:
+        from hmsched.targets.tflm.finish import file_order_may_need_less, needing_less_ram
 
-        return beside_interpreter(super().finish(solution, options, clock), options)
+        plan = super().plan(graph, options, clock)
+        if _is_tflite(graph) and options.scheduler == "hierarchical" and file_order_may_need_less(plan):
+            return needing_less_ram(plan, super().plan(graph, replace(options, scheduler="file"), clock))
+        return plan
+
+    def finish(self, solution: Solution, options: Options, clock: Clock) -> Plan:
+        from hmsched.targets.tflm.finish import finish_onnx, finish_tflite
+
+        plan = super().finish(solution, options, clock)
+        return finish_tflite(plan) if _is_tflite(solution.graph) else finish_onnx(plan, solution.graph)
+
+    def ram(self, plan: Plan) -> Ram:
+        from hmsched.targets.tflm.ram import onnx_ram, tflite_ram
+
+        assert plan.graph is not None
+        return tflite_ram(plan) if _is_tflite(plan.graph) else onnx_ram(plan, plan.graph)
 
     def describe(self, plan: Plan) -> list[str]:
-        from hmsched.targets.tflm.report import tail_lines
+        from hmsched.targets.tflm.ram import tail_lines
 
         return tail_lines(plan)
 
     def write(self, plan: Plan, path: Path) -> None:
         from hmsched.targets.tflm.writing import write_tflite
 
-        if _is_tflite(plan):
+        if _is_tflite(plan.graph):
             write_tflite(plan, path)
         else:
             super().write(plan, path)
@@ -62,11 +91,11 @@ class Micro(Generic):
     def verify(self, plan: Plan, trial: Trial) -> Verification:
         from hmsched.targets.tflm.verification import verify_tflite
 
-        return verify_tflite(plan, trial.inputs or None) if _is_tflite(plan) else super().verify(plan, trial)
+        return verify_tflite(plan, trial.inputs or None) if _is_tflite(plan.graph) else super().verify(plan, trial)
 
 
-def _is_tflite(plan: Plan) -> bool:
-    return bool(plan.graph and plan.graph.source and plan.graph.source.format == "tflite")
+def _is_tflite(graph: Graph | None) -> bool:
+    return bool(graph and graph.source and graph.source.format == "tflite")
 
 
 TFLM_TARGETS = tuple(map(Micro, KERNELS))

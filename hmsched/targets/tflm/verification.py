@@ -32,7 +32,7 @@ def verify_tflite(plan: Plan, input_data: Mapping[str, _Array] | None = None) ->
     if file.model.has_outer_weights:
         raise Error(OUTER_WEIGHTS)
     feeds = _feeds(file, input_data or {})
-    for fault in file.misfits():
+    if fault := file.misfit():
         return Verification(plan, f"the plan cannot be put into the file: {fault}", passed=False)
     return _Comparison(file, feeds).verdict()
 

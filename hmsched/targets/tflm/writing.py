@@ -29,7 +29,7 @@ _PLAN_VERSION = 1
 def write_tflite(plan: Plan, path: Path) -> None:
     """Write the planned model, unless it could need more than the original."""
     file = PlannedFile.of(plan)
-    for fault in file.misfits():
+    if fault := file.misfit():
         raise Error(f"the plan cannot be put into the file: {fault}; plan the model again")
     reason = file.reason_to_keep
     if reason and not file.original_serves:
@@ -44,7 +44,7 @@ def _cure(file: PlannedFile) -> str:
     costly = {"--io kept": plan.io == "kept", "--state": plan.state, "--align": plan.alignment != ALIGNMENT}
     if flags := " and ".join(flag for flag, is_given in costly.items() if is_given):
         return f"use the original, or leave out {flags}"
-    return "use the original" + ", or try --scheduler file" * (plan.scheduler != "file")
+    return "use the original" if plan.scheduler == "file" else "use the original, or try --scheduler file"
 
 
 def planned_bytes(file: PlannedFile) -> bytes:
