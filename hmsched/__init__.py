@@ -8,9 +8,11 @@ from hmsched.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from hmsched import arena, run, viz
+    from hmsched.api.comparing import diff
     from hmsched.api.compiling import compile
     from hmsched.api.planning import plan
     from hmsched.api.saving import save
+    from hmsched.api.sizing import largest
     from hmsched.api.stages import compute_lifetimes, estimate_peak, hierarchical_schedule, reverse_post_order
     from hmsched.api.stored import load_plan
     from hmsched.api.verifying import verify
@@ -32,6 +34,8 @@ _HOMES = {
     "hierarchical_schedule": "api.stages",
     "reverse_post_order": "api.stages",
     "load_plan": "api.stored",
+    "largest": "api.sizing",
+    "diff": "api.comparing",
     "save": "api.saving",
     "report": "viz.report",
     "verify": "api.verifying",
@@ -49,9 +53,11 @@ __all__ = [
     "backward",
     "compile",
     "compute_lifetimes",
+    "diff",
     "estimate_peak",
     "fit",
     "hierarchical_schedule",
+    "largest",
     "load",
     "load_plan",
     "plan",

@@ -1,8 +1,10 @@
 """`hmsched.plan`."""
 
+from dataclasses import replace
 from typing import Unpack
 
-from hmsched.graph import ModelSource
+from hmsched.graph import Graph, ModelSource
+from hmsched.graph.specs import multiplications
 from hmsched.planner.pipeline import plan_graph
 from hmsched.plans import Options, Plan
 from hmsched.plans.options import Keywords
@@ -15,5 +17,9 @@ def plan(model: ModelSource, **options: Unpack[Keywords]) -> Plan:
 
 
 def plan_with(model: ModelSource, options: Options) -> Plan:
-    graph = options.load(model)
-    return plan_graph(graph, target_for(graph, options), options)
+    return plan_loaded(options.load(model), options)
+
+
+def plan_loaded(graph: Graph, options: Options) -> Plan:
+    """The options that shape a graph are not applied again."""
+    return replace(plan_graph(graph, target_for(graph, options), options), macs=multiplications(graph))

@@ -1,20 +1,27 @@
 """A stored plan, joined to its model again."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from hmsched.errors import Error, about, choose
 from hmsched.graph import Graph, ModelSource, load
+from hmsched.graph.core import Source
 from hmsched.graph.fuse import Group, fused
 from hmsched.graph.loading import read_source
 from hmsched.memory import IO_MODES, REUSE
+from hmsched.memory.state import expand_pairs
 from hmsched.planner.pipeline import with_ram
 from hmsched.plans import Body, PlacedTensor, Plan, Step
+from hmsched.plans.options import Options, flag
+from hmsched.plans.plan import RECORDED_OPTIONS
 from hmsched.targets import TARGETS
+from hmsched.units import parse_number, parse_shape
 
 _AGAIN = "plan the model again"
+_CHECKED_APART = ("dims", "max_shapes", "input_values", "budget", "ram")
 
 
 def load_plan(plan: Plan | str | os.PathLike[str], model: ModelSource | None = None) -> Plan:
@@ -51,6 +58,35 @@ def load_plan(plan: Plan | str | os.PathLike[str], model: ModelSource | None = N
     graph, steps = _joined(model, plan.steps, plan.tensors) if target.keeps_nodes else (model, plan.steps)
     plan = replace(plan, graph=graph, loaded_graph=model, steps=steps, host_kernel=target.host_kernel)
     return replace(with_ram(plan, target), notes=plan.notes) if plan.is_migrated else plan
+
+
+def under_limits(plan: Plan, options: Options) -> Plan:
+    """A finished plan with new limits. Other options that repeat its own are welcome, and the rest a mistake."""
+    shapes = {tensor.name: tensor.shape for tensor in plan.tensors}
+    resized = [name for name, value in (options.dims or {}).items() if plan.dims.get(name) != value]
+    resized += [name for name, shape in (options.input_shapes or {}).items() if shapes.get(name) != parse_shape(shape)]
+    resized += [name for name in options.max_shapes or {} if name not in plan.max_shapes]
+    if resized:
+        raise Error(f"the plan was made for another size of {resized[0]!r}; plan the model again")
+    if options.state:
+        options = replace(options, state=expand_pairs(options.state, plan.outputs, plan.inputs))
+    for name, value in (options.input_values or {}).items():
+        if name not in plan.input_values or parse_number(value) != plan.input_values[name]:
+            raise Error(f"the plan was not made for {name}={value}; plan the model again with that --input-value")
+    for name in RECORDED_OPTIONS:
+        if name not in _CHECKED_APART and options.is_given(name) and not plan.agrees_with(name, getattr(options, name)):
+            raise Error(f"the plan is already made, so {flag(name)} cannot change it; leave that out")
+    if options.budget is not None:
+        plan = replace(plan, budget_bytes=options.budget)
+    if options.ram is not None:
+        plan = replace(plan, ram_limit_bytes=options.ram)
+    return plan
+
+
+def holds_plan(source: Source) -> bool:
+    """Whether a file is meant as a stored plan. An ONNX model can be JSON too."""
+    is_json = source.name.lower().endswith(".json") or source.data[:100].lstrip().startswith(b"{")
+    return is_json and source.format == "onnx" and not re.search(rb'"ir_?[vV]ersion"\s*:', source.data)
 
 
 def _check_figures(plan: Plan) -> None:

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, TypeAlias, Union
 from hmsched.errors import Error, about
 from hmsched.graph import limits
 from hmsched.graph.core import Graph, Scalar, Source
+from hmsched.units import parse_shape, whole
 
 if TYPE_CHECKING:
     import onnx
 
-ModelSource: TypeAlias = Union[str, os.PathLike[str], bytes, "onnx.ModelProto", Graph]
+ModelSource: TypeAlias = Union[str, os.PathLike[str], bytes, "onnx.ModelProto", Graph, Source]
 Shapes: TypeAlias = Mapping[str, str | Sequence[int]]
 InputValues: TypeAlias = Mapping[str, Scalar | str]
 
@@ -50,8 +51,32 @@ def load(
         return read_graph(source, dims or {}, input_shapes or {}, max_shapes or {}, input_values)
 
 
+def dim_names(source: Source) -> list[str]:
+    """The named dims of a model's inputs."""
+    if source.format == "tflite":
+        return []
+    from hmsched.graph.onnx.inputs import named_dims, stored_dims
+    from hmsched.graph.onnx.parsing import parse_model
+
+    with about(source.name):
+        _refuse_false_tflite(source)
+        return named_dims(stored_dims(value.type) for value in parse_model(source).graph.input)
+
+
+def check_inputs(source: Source, dims: Mapping[str, int], input_shapes: Shapes) -> None:
+    """Refuse options that leave an ONNX input's size open or name what is not there. No operator is looked at."""
+    from hmsched.graph.onnx.inputs import bind_inputs
+    from hmsched.graph.onnx.parsing import parse_model
+
+    dims = {name: whole(value, f"the dim {name!r}") for name, value in dims.items()}
+    shapes = {name: parse_shape(shape) for name, shape in input_shapes.items()}
+    bind_inputs(parse_model(source).graph, dims, shapes, notes=[])
+
+
 def read_source(model: ModelSource) -> Source:
     """The bytes of a model, however it was given."""
+    if isinstance(model, Source):
+        return model
     if isinstance(model, str | os.PathLike):
         path = Path(model)
         return replace(_source(path.name, _read_file(path), path.absolute()), given_path=str(path))

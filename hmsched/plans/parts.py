@@ -81,6 +81,15 @@ class Cascade:
 
 
 @dataclass(frozen=True, slots=True)
+class NextSize:
+    """The next value of the varied dims that the model takes, and what it needs."""
+
+    value: int
+    ram_bytes: int
+    arena_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
 class Baseline:
     """What another order needs under TFLite's allocator."""
 

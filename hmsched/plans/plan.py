@@ -13,7 +13,7 @@ from hmsched.graph.fuse import FUSION_NOTE
 from hmsched.plans.buffers import PlacedBuffer, placed_buffers
 from hmsched.plans.encoding import NOT_STORED, OPTIONAL, decode, encode, to_text
 from hmsched.plans.options import Options
-from hmsched.plans.parts import Baseline, Body, Cascade, PlacedTensor, Step
+from hmsched.plans.parts import Baseline, Body, Cascade, NextSize, PlacedTensor, Step
 from hmsched.sched import Hierarchy
 
 # Given a step, the values by name and the step's scratch: its kernel on this host, or None to leave it to the executor.
@@ -77,6 +77,9 @@ class Plan:
     slow_written_bytes: int | None = field(default=None, metadata=OPTIONAL)
     estimated_work: int | None = field(default=None, metadata=OPTIONAL)  # where convolutions have several kernels
     direct_work: int | None = field(default=None, metadata=OPTIONAL)  # the same, were they all direct
+    macs: int | None = field(default=None, metadata=OPTIONAL)  # the multiplications of one run
+    largest: Mapping[str, int] | None = field(default=None, metadata=OPTIONAL)  # by varied dim; empty if none fits
+    next_size: NextSize | None = field(default=None, metadata=OPTIONAL)
     notes: tuple[str, ...] = ()
     cascades: tuple[Cascade, ...] = field(default=(), metadata=OPTIONAL)
     steps: tuple[Step, ...]

@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import zip_longest
 
 from hmsched.plans import PlacedTensor, Plan
+from hmsched.plans.parts import NextSize
 from hmsched.targets import target_of
 from hmsched.terminal import printable, shortened, table
 from hmsched.units import format_shape, format_size
@@ -20,7 +21,7 @@ NOT_REPEATABLE = "The search reached its time limit, so another run may give ano
 def report(plan: Plan) -> str:
     """What `hmsched plan` prints: the orders side by side, what is live at the peak, and the verdict."""
     details = [_peak(plan), peak_split(plan), _kernels(plan), note_lines(plan), target_of(plan).describe(plan)]
-    sections = [[_heading(plan)], _orders(plan), *details, verdict(plan)]
+    sections = [[_heading(plan)], _orders(plan), *details, verdict(plan), _largest(plan)]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
@@ -37,6 +38,26 @@ def _caveats(plan: Plan) -> list[str]:
     if not plan.repeatable:
         notes.append(NOT_REPEATABLE)
     return notes
+
+
+def _largest(plan: Plan) -> list[str]:
+    """The answer of `hmsched largest`."""
+    if plan.largest is None:
+        return []
+    if not plan.largest:
+        return ["Nothing fits: this plan is for the least size that the model takes."]
+
+    def setting(value: int) -> str:
+        return " ".join(f"{printable(name)}={value}" for name in plan.largest or ())
+
+    def needs(size: Plan | NextSize) -> str:
+        arena = "" if plan.budget_bytes is None else f" ({target_of(plan).arena_name} {size.arena_bytes:,})"
+        return f"{size.ram_bytes:,} bytes of RAM{arena}"
+
+    lines = [f"Largest: {setting(max(plan.largest.values()))} fits, with {needs(plan)}."]
+    if plan.next_size:
+        lines.append(f"Next: {setting(plan.next_size.value)} does not, with {needs(plan.next_size)}.")
+    return lines
 
 
 def _heading(plan: Plan) -> str:

@@ -5,7 +5,7 @@ import math
 import operator
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -56,6 +56,12 @@ def dim_value(dim: StoredDim, dims: Mapping[str, int]) -> int | None:
     except (KeyError, SyntaxError, TypeError, ValueError, ArithmeticError):
         return None
     return int(value) if len(dim) <= 200 and value >= 0 and value == int(value) else None
+
+
+def named_dims(shapes: Iterable[list[StoredDim] | None]) -> list[str]:
+    """The names that `--dim` can bind in these shapes: each dim's text, and the names in a formula."""
+    texts = dict.fromkeys(axis for axes in shapes for axis in axes or () if isinstance(axis, str))
+    return list(dict.fromkeys(name for text in texts for name in (*_names_in(text), text)))
 
 
 def bind_inputs(
@@ -123,13 +129,9 @@ def _check_names(
     for name in shapes.keys() - stored.keys():
         raise Error(f"--input-shape names {name!r}, which is not an input; {suggestion(name, list(stored))}")
 
-    def names(lists: list[list[StoredDim] | None]) -> list[str]:
-        texts = dict.fromkeys(axis for axes in lists for axis in axes or () if isinstance(axis, str))
-        return list(dict.fromkeys(name for text in texts for name in (*_names_in(text), text)))
-
-    known = names(list(stored.values()))
+    known = named_dims(stored.values())
     if unknown := [name for name in dims if name not in known]:
-        inner = names([stored_dims(v.type) for g in all_graphs(graph) for v in (*g.value_info, *g.output)])
+        inner = named_dims(stored_dims(v.type) for g in all_graphs(graph) for v in (*g.value_info, *g.output))
         for name in set(unknown) - set(inner):
             cure = suggestion(name, known) if known else "the inputs have no named dims, so use --input-shape"
             raise Error(f"--dim names {name!r}, which is not a dim of this model; {cure}")
