@@ -12,15 +12,17 @@ from hmsched.run.sessions import runtime
 
 class Profile(NamedTuple):
     peak_bytes: int  # of the tensors that it allocates: the outputs too, but not the inputs
-    order: list[str]
+    order: list[str]  # the nodes' names
+    operators: list[str]
+    arena_bytes: int  # all that its arena has taken from the system by the end
 
 
 def profiled(path: Path, feeds: Mapping[str, Any], follows_file: bool = True) -> Profile:
-    """One run under `session_options()`, but with the runtime's arena on, since only that counts bytes."""
+    """One run under `session_options()`, or else under those in the runtime's default order."""
     options = session_options()
     if not follows_file:
         options.execution_order = runtime().ExecutionOrder.DEFAULT
-    options.enable_cpu_mem_arena = options.enable_profiling = True
+    options.enable_profiling = True
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     with tempfile.TemporaryDirectory() as folder:
         options.profile_file_prefix = f"{folder}/profile"
@@ -30,4 +32,9 @@ def profiled(path: Path, feeds: Mapping[str, Any], follows_file: bool = True) ->
     nodes = [event for event in events if event["name"].endswith("_kernel_time")]
     in_use = [int(event["args"]["mem_bytes_requested_in_use"]) for event in nodes]
     at_start = in_use[0] - int(nodes[0]["args"]["mem_requested_in_use_delta"])
-    return Profile(max(in_use) - at_start, [event["name"].removesuffix("_kernel_time") for event in nodes])
+    return Profile(
+        peak_bytes=max(in_use) - at_start,
+        order=[event["name"].removesuffix("_kernel_time") for event in nodes],
+        operators=[event["args"]["op_name"] for event in nodes],
+        arena_bytes=int(nodes[-1]["args"]["mem_arena_held"]),
+    )

@@ -8,10 +8,10 @@ import onnx
 
 from hmsched.errors import Error, about, listing, suggestion
 from hmsched.graph import Graph
-from hmsched.graph.onnx.parsing import parse_model
 from hmsched.graph.onnx.types import Array
 from hmsched.plans import Body, Plan
 from hmsched.plans.onnx_model import onnx_source
+from hmsched.run.embedded import lean_model
 from hmsched.run.frame import Frame, Machine
 from hmsched.run.samples import fixed_inputs
 from hmsched.run.sessions import runtime
@@ -27,7 +27,7 @@ class Executor:
             raise Error(f"an Executor takes a Plan, not {type(plan).__name__}; make one with hmsched.plan")
         self.plan = plan
         with about(plan.model):
-            self._frame = main_frame(plan, parse_model(onnx_source(plan)), whole(threads, "threads", 1), Frame.run)
+            self._frame = main_frame(plan, lean_model(onnx_source(plan)), whole(threads, "threads", 1), Frame.run)
         self._state_is_set = False
 
     @property
@@ -43,8 +43,9 @@ class Executor:
         """
         frame, carried = self._frame, set(self.plan.state.values())
         arrays = checked_inputs(frame.graph, inputs, optional=carried)
-        for name in () if self._state_is_set else carried:
-            frame.slots[name].raw.fill(0)
+        if not self._state_is_set:
+            for name in carried:
+                frame.slots[name].raw.fill(0)
         for name, array in arrays.items():
             frame.slots[name].write(array)
         self._state_is_set = False  # a run that fails leaves no state worth keeping
@@ -55,16 +56,9 @@ class Executor:
 
 def main_frame(plan: Plan, model: onnx.ModelProto, threads: int, run_body: Callable[[Frame], None]) -> Frame:
     runtime()
-    path = onnx_source(plan).path
     assert plan.graph is not None
-    machine = Machine(
-        model,
-        path and path.parent,
-        aligned_bytes(plan.arena_bytes, plan.alignment),
-        threads,
-        run_body,
-        plan.host_kernel,
-    )
+    arena = aligned_bytes(plan.arena_bytes, plan.alignment)
+    machine = Machine(model, onnx_source(plan), arena, threads, run_body, plan.host_kernel)
     return Frame(machine, plan.graph, model.graph, Body("", plan.inputs, plan.outputs, plan.steps, plan.tensors))
 
 

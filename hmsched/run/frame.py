@@ -4,13 +4,12 @@ from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import onnx
 
 from hmsched.errors import Error
-from hmsched.graph import Graph
+from hmsched.graph import Graph, Node, Source
 from hmsched.graph.onnx.parsing import subgraphs
 from hmsched.graph.onnx.types import Array
 from hmsched.graph.traits import VIEWS
@@ -18,7 +17,7 @@ from hmsched.plans import Body, Step
 from hmsched.plans.plan import HostKernel
 from hmsched.run.constants import Constants
 from hmsched.run.control import FLOWS
-from hmsched.run.kernels import Kernel, session_kernel
+from hmsched.run.kernels import Kernel, SessionKernels, given_names
 from hmsched.run.sessions import Value, refusing
 from hmsched.run.slots import Slot, aligned_bytes, copied
 
@@ -28,7 +27,7 @@ class Machine:
     """What all the frames of one executor share."""
 
     model: onnx.ModelProto
-    folder: Path | None
+    source: Source
     arena: Array
     threads: int
     run_body: Callable[["Frame"], None]
@@ -43,25 +42,12 @@ class Frame:
     ) -> None:
         self.machine, self.graph, self.body, self._proto = machine, graph, body, proto
         enclosing = outer.constants if outer else None
-        self.constants: Constants = Constants(graph, proto, machine.model, machine.folder, enclosing)
+        self.constants: Constants = Constants(graph, proto, machine.model, machine.source, enclosing)
         self.slots: ChainMap[str, Slot] = outer.slots.new_child() if outer else ChainMap()
-        external: dict[int, Array] = {}
-        for placed in body.tensors:
-            if placed.offset is not None:
-                raw = self._bytes(placed.offset, placed.bytes, repr(placed.name))
-            elif outer:  # a view of a captured tensor
-                maker = graph.nodes[graph.makers[placed.name]]
-                raw = self.slots[maker.inputs[0]].raw
-            else:  # the caller's, so in bytes of its own
-                if placed.buffer not in external:
-                    external[placed.buffer] = aligned_bytes(placed.bytes)
-                raw = external[placed.buffer]
-            tensor = graph.tensors[placed.name]
-            if len(raw) != tensor.bytes:
-                raise Error(f"the plan gives {placed.name!r} {len(raw):,} bytes, and it takes {tensor.bytes:,}")
-            self.slots[placed.name] = Slot(tensor, raw, [tensor.shape])
-        parts = (part for node in graph.nodes for part in node.unfused)
-        self.constants.compute([*(name for part in parts for name in part.inputs), *graph.outputs])
+        self._place_tensors(is_body=outer is not None)
+        self._sessions = SessionKernels(graph, self.slots, self.constants, machine.threads)
+        needed = (name for node in graph.nodes for name in given_names(self._sessions.protos(node, proto)))
+        self.constants.compute([*needed, *graph.outputs])
         self.kernels = [self._kernel(step) for step in body.steps]
 
     def value(self, name: str) -> Value:
@@ -85,6 +71,23 @@ class Frame:
             with refusing(f"step {number}, {self.body.steps[number].name!r}"):
                 kernel()
 
+    def _place_tensors(self, is_body: bool) -> None:
+        external: dict[int, Array] = {}  # by buffer
+        for placed in self.body.tensors:
+            if placed.offset is not None:
+                raw = self._bytes(placed.offset, placed.bytes, repr(placed.name))
+            elif is_body:  # a view of a captured tensor
+                maker = self.graph.nodes[self.graph.makers[placed.name]]
+                raw = self.slots[maker.inputs[0]].raw
+            else:  # the caller's, so in bytes of its own
+                if placed.buffer not in external:
+                    external[placed.buffer] = aligned_bytes(placed.bytes)
+                raw = external[placed.buffer]
+            tensor = self.graph.tensors[placed.name]
+            if len(raw) != tensor.bytes:
+                raise Error(f"the plan gives {placed.name!r} {len(raw):,} bytes, and it takes {tensor.bytes:,}")
+            self.slots[placed.name] = Slot(tensor, raw, [tensor.shape])
+
     def _bytes(self, offset: int, size: int, what: str) -> Array:
         if not 0 <= offset <= offset + size <= len(self.machine.arena):
             raise Error(f"the plan puts {what} outside its arena of {len(self.machine.arena):,} bytes")
@@ -94,14 +97,8 @@ class Frame:
         node = step.node
         assert node is not None
         scratch = self._bytes(step.scratch.offset, step.scratch.bytes, "scratch") if step.scratch else aligned_bytes(0)
-        protos = [self._proto.node[part.position] for part in node.unfused]
         if node.kind in FLOWS:
-            inner = dict(subgraphs(protos[0]))
-            frames = [
-                Frame(self.machine, graph, inner[graph.name], body, self)
-                for graph, body in zip(node.bodies, step.bodies, strict=True)
-            ]
-            return partial(FLOWS[node.kind], node, self, frames, [self.slots.get(name) for name in protos[0].output])
+            return self._flow(step, node)
         if node.kind in VIEWS and not node.parts and (source := self.slots.get(node.inputs[0])):
             output = self.slots[node.outputs[0]]
             if source.is_plain and output.is_plain:
@@ -111,4 +108,13 @@ class Frame:
         if step.kernel and host_kernel and (kernel := host_kernel(self.graph, step, self.value, scratch)):
             return kernel
         with refusing(f"{node.op} {node.name!r}"):
-            return session_kernel(self.graph, node, protos, self.slots, self.constants, self.machine.threads)
+            return self._sessions.kernel(node, self._sessions.protos(node, self._proto))
+
+    def _flow(self, step: Step, node: Node) -> Kernel:
+        proto = self._proto.node[node.position]
+        protos = dict(subgraphs(proto))
+        frames = [
+            Frame(self.machine, graph, protos[graph.name], body, self)
+            for graph, body in zip(node.bodies, step.bodies, strict=True)
+        ]
+        return partial(FLOWS[node.kind], node, self, frames, [self.slots.get(name) for name in proto.output])

@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from math import prod
 from typing import TypeVar
 
 import numpy as np
 import onnx
 
 from hmsched.errors import Error
-from hmsched.graph.onnx.files import stored_tensors
 from hmsched.graph.onnx.parsing import all_graphs, parse_model
-from hmsched.graph.onnx.stored import read_array
 from hmsched.plans import Body, Plan
 from hmsched.plans.onnx_model import onnx_source
 from hmsched.run.sessions import Value, call, open_session, refusing
@@ -19,7 +16,6 @@ from hmsched.run.weights import absent_weights, with_random_weights
 from hmsched.units import round_up
 
 _Steps = TypeVar("_Steps", Plan, Body)
-_SMALL_CONSTANT = 64  # elements
 
 
 def runnable_model(plan: Plan, random_weights: bool) -> onnx.ModelProto:
@@ -42,9 +38,6 @@ def reference_values(
     whole.CopyFrom(model)
     for graph in all_graphs(whole.graph):
         del graph.value_info[:]
-    for tensor in stored_tensors(whole):  # the runtime infers no shape from an external constant
-        if tensor.data_location == onnx.TensorProto.EXTERNAL and prod(tensor.dims) <= _SMALL_CONSTANT:
-            tensor.CopyFrom(onnx.numpy_helper.from_array(read_array(tensor, path and path.parent), tensor.name))
     for value in whole.graph.input:
         if value.name in feeds:
             array = np.asarray(feeds[value.name])

@@ -3,7 +3,9 @@
 import ctypes
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,19 @@ import numpy as np
 import onnx
 
 from hmsched.errors import Error
+from hmsched.graph.onnx.files import external_tensors
 from hmsched.graph.onnx.parsing import all_graphs
+from hmsched.graph.onnx.stored import read_array
 from hmsched.graph.onnx.types import Array, dtype_code, dtype_name
 
 Value = Array | list[Array] | None  # a tensor, a sequence or an absent optional
+_SMALL_CONSTANT = 64  # elements
 _NEWEST_IR = 13  # later versions of the format add only element types, and ONNX Runtime refuses their number
+_FUSING = {
+    "session.qdqisint8allowed": "0",  # take int8 as uint8, which every processor fuses
+    "session.x64quantprecision": "1",  # keep x86 from saturating its 16-bit sums
+    "session.qdq_matmulnbits_accuracy_level": "1",  # float inputs stay float
+}
 
 
 def runtime() -> Any:
@@ -27,11 +37,15 @@ def runtime() -> Any:
 
 
 def session_options() -> Any:
-    """`onnxruntime.SessionOptions` under which it follows a file's order, and frees each tensor when it dies."""
+    """`onnxruntime.SessionOptions` under which it follows a file's order, and frees each tensor when it dies.
+
+    The file that the target `onnxruntime` writes is optimised already; to do that again would undo its order.
+    """
     options = runtime().SessionOptions()
     options.graph_optimization_level = runtime().GraphOptimizationLevel.ORT_DISABLE_ALL
     options.execution_order = runtime().ExecutionOrder.PRIORITY_BASED
-    options.enable_cpu_mem_arena = options.enable_mem_pattern = options.enable_mem_reuse = False
+    # Its arena stays on: without it the C library keeps more, and maps each large tensor afresh.
+    options.enable_mem_pattern = options.enable_mem_reuse = False
     return options
 
 
@@ -43,30 +57,66 @@ def refusing(what: str) -> Iterator[None]:
     except (Error, MemoryError):
         raise
     except Exception as error:
-        cause = str(error).strip().splitlines()[0].split(" : ")[-1] if str(error).strip() else repr(error)
+        lines = str(error).strip().splitlines() or [repr(error)]
+        cause = lines[0].split(" : ")[-1]  # after its codes
         raise Error(f"ONNX Runtime cannot run {what}: {cause[-400:]}") from None
 
 
-def open_session(model: onnx.ModelProto, folder: Path | None, threads: int = 1, fuses: bool = False) -> Any:
-    """A session that runs the nodes as they are, unless it `fuses`. External weights are read from `folder`."""
+def open_session(
+    model: onnx.ModelProto,
+    folder: Path | None,
+    threads: int = 1,
+    fuses: bool = False,
+    *,
+    weights: Mapping[str, Array] | None = None,
+    shares_arena: bool = False,
+) -> Any:
+    """A session that runs the nodes as they are, unless it `fuses`.
+
+    It copies its external weights from `weights`, or else reads them from `folder`.
+    """
     options = runtime().SessionOptions()
     levels = runtime().GraphOptimizationLevel
     options.graph_optimization_level = levels.ORT_ENABLE_EXTENDED if fuses else levels.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = threads, 4
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    if fuses:  # take int8 as uint8, which every CPU fuses, and keep x86 from saturating its 16-bit sums
-        options.add_session_config_entry("session.qdqisint8allowed", "0")
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")  # float inputs stay float
+    settings = {"session.intra_op.allow_spinning": "0"}
+    if fuses:
+        settings |= _FUSING
+    if shares_arena:
+        _register_arena()
+        settings |= {"session.use_env_allocators": "1", "session.use_device_allocator_for_initializers": "1"}
     if folder:
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
-    for graph in all_graphs(model.graph):
-        names = Counter(node.name for node in graph.node)
-        for node in (node for node in graph.node if names[node.name] > 1):
-            node.name = ""  # ONNX Runtime refuses a name that is used twice
-    model.ir_version = min(model.ir_version, _NEWEST_IR)
+        settings["session.model_external_initializers_file_folder_path"] = str(folder)
+    for key, value in settings.items():
+        options.add_session_config_entry(key, value)
+    values = {name: runtime().OrtValue.ortvalue_from_numpy(array) for name, array in (weights or {}).items()}
+    if values:
+        options.add_external_initializers(list(values), list(values.values()))
+    make_loadable(model, folder)
     return runtime().InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+
+
+@cache
+def _register_arena() -> None:
+    """One arena for the temporaries of all steps. Left to itself, glibc keeps those of each step apart."""
+    ort = runtime()
+    memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
+    with suppress(RuntimeError):  # the program has registered one of its own, which serves as well
+        ort.create_and_register_allocator(memory, None)
+
+
+def make_loadable(model: onnx.ModelProto, folder: Path | None) -> None:
+    """Mend what ONNX allows and the runtime refuses."""
+    for graph in all_graphs(model.graph):
+        uses = Counter(node.name for node in graph.node)
+        for node in graph.node:
+            if uses[node.name] > 1:
+                node.name = ""
+    for tensor in external_tensors(model):  # it infers no shape from an external constant
+        if prod(tensor.dims) <= _SMALL_CONSTANT:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(read_array(tensor, folder), tensor.name))
+    model.ir_version = min(model.ir_version, _NEWEST_IR)
 
 
 def numpy_type(dtype: str) -> np.dtype[Any]:
@@ -87,10 +137,15 @@ def from_bytes(raw: Array, shape: tuple[int, ...], dtype: str) -> Array:
     return onnx.numpy_helper.to_array(onnx.TensorProto(dims=shape, data_type=dtype_code(dtype), raw_data=raw.tobytes()))
 
 
+def has_only_tensors(session: Any) -> bool:
+    """Whether all its inputs and outputs are tensors of numbers, which alone can be bound to an address."""
+    values = [*session.get_inputs(), *session.get_outputs()]
+    return all(value.type.startswith("tensor") and "string" not in value.type for value in values)
+
+
 def call(session: Any, feeds: Mapping[str, Value]) -> list[Value]:
     """All the outputs of one run, of whatever type; a plain `run` knows only NumPy's own."""
-    described = [*session.get_inputs(), *session.get_outputs()]
-    if any(not value.type.startswith("tensor") or "string" in value.type for value in described):
+    if not has_only_tensors(session):
         return list(session.run(None, dict(feeds)))
     binding, held = session.io_binding(), []
     for name, array in feeds.items():

@@ -1,14 +1,17 @@
 """Where each tensor's bytes lie during a run."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from hmsched.errors import Error
 from hmsched.graph import Tensor
 from hmsched.graph.core import size_in_bytes
-from hmsched.graph.onnx.types import Array
+from hmsched.graph.onnx.types import Array, dtype_code
 from hmsched.run.sessions import Value, from_bytes, to_bytes
 from hmsched.units import format_shape
 
@@ -31,6 +34,23 @@ class Slot:
     raw: Array
     shapes: list[tuple[int, ...]]
 
+    @classmethod
+    def apart(cls, tensor: Tensor) -> "Slot":
+        """In new bytes, outside the arena."""
+        return cls(tensor, aligned_bytes(tensor.bytes), [tensor.shape])
+
+    @classmethod
+    def over(cls, tensor: Tensor, array: Array) -> "Slot":
+        return cls(tensor, to_bytes(array), [array.shape])
+
+    @classmethod
+    def holding(cls, tensor: Tensor, value: Value) -> "Slot":
+        """With a copy of the value."""
+        size = len(to_bytes(value)) if isinstance(value, np.ndarray) else tensor.bytes
+        slot = cls(tensor, aligned_bytes(size), [])
+        slot.write(value)
+        return slot
+
     @property
     def is_plain(self) -> bool:
         """Whether its shape is the same in every run, so that a kernel can be bound to it once."""
@@ -43,7 +63,9 @@ class Slot:
             size = size_in_bytes(shape, self.tensor.dtype)
             parts.append(from_bytes(self.raw[start : start + size], shape, self.tensor.dtype))
             start += size
-        return parts if self.tensor.sequence else parts[0] if parts else None
+        if self.tensor.sequence:
+            return parts
+        return parts[0] if parts else None  # an optional may be absent
 
     def array(self) -> Array:
         value = self.read()
@@ -51,7 +73,7 @@ class Slot:
         return value
 
     def write(self, value: Value) -> None:
-        parts = value if isinstance(value, list) else [] if value is None else [value]
+        parts = parts_of(value)
         shapes = [part.shape for part in parts]
         if sum(size_in_bytes(shape, self.tensor.dtype) for shape in shapes) > len(self.raw):
             size = shapes[0] if len(shapes) == 1 else (sum(map(prod, shapes)),)
@@ -66,5 +88,24 @@ class Slot:
         self.shapes = shapes
 
 
+def parts_of(value: Value) -> list[Array]:
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
 def copied(value: Value) -> Value:
-    return [part.copy() for part in value] if isinstance(value, list) else None if value is None else value.copy()
+    if isinstance(value, list):
+        return [part.copy() for part in value]
+    return None if value is None else value.copy()
+
+
+def bound_run(session: Any, inputs: Mapping[str, Slot], outputs: Mapping[str, Slot]) -> Callable[[], None]:
+    """A call that runs the session on the bytes of these plain slots, which go by the session's names."""
+    binding = session.io_binding()
+    for bind, slots in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
+        for name, slot in slots.items():
+            bind(name, "cpu", 0, dtype_code(slot.tensor.dtype), slot.tensor.shape, slot.raw.ctypes.data)
+    run = partial(session.run_with_iobinding, binding)
+    vars(run)["slots"] = inputs, outputs  # the binding holds only their addresses
+    return run

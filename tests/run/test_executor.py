@@ -3,10 +3,11 @@
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
 import hmsched
-from hmsched.run import Executor
+from hmsched.run import Executor, constants
 
 from support import ROOT, model, random_model, run_onnx
 
@@ -70,3 +71,33 @@ def test_without_onnx_runtime_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(hmsched.Error, match=r"\[run\]"):
         Executor(hmsched.plan(model(RECURRENT)))
+
+
+def with_weights(text, **weights):
+    proto = model(text)
+    proto.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in weights.items())
+    return proto
+
+
+def test_steps_that_apply_the_same_weights_share_one_copy_of_them(monkeypatch):
+    body = "a, b = Split<num_outputs=2>(x) c = MatMul(a, w) d = MatMul(b, w) y = Concat<axis=0>(c, d)"
+    weights = np.random.default_rng(0).normal(size=(300, 64)).astype("f")
+    proto = with_weights(f"(float[7,300] x) => (float[7,64] y) {{ {body} }}", w=weights)
+    given, open_session = [], constants.open_session
+    monkeypatch.setattr(constants, "open_session", lambda *a, **k: given.extend(k["weights"]) or open_session(*a, **k))
+    executor = Executor(hmsched.plan(proto))
+    assert given == ["w"]
+    feeds = random_inputs(executor.plan, 0)
+    np.testing.assert_equal(executor.run(feeds), run_onnx(proto, feeds))
+
+
+@pytest.mark.parametrize("form", ["protobuf", "external", "textproto"])
+def test_large_weights_are_found_however_the_file_stores_them(form, tmp_path):
+    first, second = np.random.default_rng(0).normal(size=(2, 48, 48)).astype("f")
+    body = "t = Transpose(v) a = MatMul(x, t) b = Add(a, w) y = Mul(b, v)"
+    proto = with_weights(f"(float[48,48] x) => (float[48,48] y, float[48,48] w) {{ {body} }}", v=first, w=second)
+    feeds = {"x": first + 1}
+    expected = run_onnx(proto, feeds)
+    how = {"save_as_external_data": True} if form == "external" else {"format": form}
+    onnx.save(proto, tmp_path / "model.onnx", **how)
+    np.testing.assert_equal(Executor(hmsched.plan(tmp_path / "model.onnx")).run(feeds), expected)

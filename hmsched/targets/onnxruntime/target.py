@@ -1,61 +1,59 @@
 """ONNX Runtime's CPU provider, under `hmsched.run.session_options()`."""
 
-from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
-from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph, Node
-from hmsched.graph.traits import VIEWS
-from hmsched.memory import Sharing
 from hmsched.planner.problem import Kernel
+from hmsched.planner.target import Ram
 from hmsched.plans import Options, Plan
 from hmsched.targets.generic import Generic
+from hmsched.targets.onnxruntime.expansion import expansion_bytes
+from hmsched.targets.onnxruntime.kernels import needs_float32
+from hmsched.targets.onnxruntime.ram import ram_parts
+from hmsched.targets.onnxruntime.sharing import SESSION_SHARING
 
-_ACTIVATIONS = "Relu LeakyRelu Sigmoid Tanh HardSigmoid Elu Selu Softplus Softsign Clip Softmax LogSoftmax Cast"
-_EXPANDED = ("HardSwish", "Mish")  # it runs these as a gate and a product, with a tensor between them
-_OVERWRITTEN_INPUT = FrozenDict(dict.fromkeys(_ACTIVATIONS.split(), 0) | {"com.microsoft.nchwc.Conv": 3})
-
-
-@dataclass(frozen=True)
-class _RuntimeSharing(Sharing):
-    """It allocates every graph output apart, and never writes to the caller's inputs."""
-
-    def viewed(self, graph: Graph, node: Node) -> str | None:
-        source = super().viewed(graph, node)
-        return None if source and node.outputs[0] in graph.output_set else source
-
-    def overwritable(self, graph: Graph, node: Node) -> list[str]:
-        names = super().overwritable(graph, node)
-        if not names or node.outputs[0] in graph.output_set or node.parts:
-            return []
-        if node.kind == "LogSoftmax" and graph.tensors[node.outputs[0]].dtype != "float32":
-            return []  # its other kernels give wrong results in place
-        position = _OVERWRITTEN_INPUT[node.kind]
-        others = node.inputs[:position] + node.inputs[position + 1 :]
-        return [name for name in names if name not in others and not self._is_callers(graph, name)]
-
-    def _is_callers(self, graph: Graph, name: str | None) -> bool:
-        while name is not None and name in graph.makers:
-            name = self.viewed(graph, graph.nodes[graph.makers[name]])
-        return name is not None
+_ESTIMATE = (
+    "The RAM is an estimate of what the process grows by while it runs the written file under "
+    "hmsched.run.session_options(), with one thread. ONNX Runtime follows the order, and places each tensor itself."
+)
+_FLOAT16 = (
+    "On x86-64 it computes most float16 operators in float32. The RAM counts that throughout; "
+    "the peak counts it only for the tensors of the running step."
+)
+_NOT_INSTALLED = (
+    "ONNX Runtime is not installed, so a written file is not optimised, and computes its constants in every run: "
+    "that takes more time and RAM. To avoid it, run `pip install onnxruntime` before writing the file."
+)
 
 
 class OnnxRuntime(Generic):
     name = "onnxruntime"
     is_for_devices = False
+    inplace = SESSION_SHARING
     overlap = None  # it allocates each tensor itself
-    inplace = _RuntimeSharing(VIEWS, frozenset(_OVERWRITTEN_INPUT))
     fusions = ()
-    notes = (
-        "ONNX Runtime follows the written order under hmsched.run.session_options(), and allocates each tensor itself: "
-        "expect the peak under --io external, plus the inputs, the outputs, the computed constants, any results that "
-        "nothing reads, and its kernels' temporaries.",
-    )
 
     def kernel(self, graph: Graph, node: Node, options: Options) -> Kernel:
-        return Kernel(scratch_bytes=graph.tensors[node.outputs[0]].bytes if node.kind in _EXPANDED else 0)
+        return Kernel(scratch_bytes=expansion_bytes(graph, node))
+
+    def ram(self, plan: Plan) -> Ram:
+        notes = [_ESTIMATE]
+        if any(step.node and plan.graph and needs_float32(plan.graph, step.node) for step in plan.steps):
+            notes.append(_FLOAT16)
+        if not _is_installed():
+            notes.append(_NOT_INSTALLED)
+        return Ram(ram_parts(plan), exact=False, notes=tuple(notes))
 
     def write(self, plan: Plan, path: Path) -> None:
         from hmsched.targets.onnxruntime.writing import write_onnx
 
         write_onnx(plan, path)
+
+
+def _is_installed() -> bool:
+    """Planning does not import the runtime, which is slow to load."""
+    try:
+        return find_spec("onnxruntime") is not None
+    except ImportError:
+        return False

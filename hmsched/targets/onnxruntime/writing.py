@@ -1,25 +1,55 @@
-"""The file that ONNX Runtime gets."""
+"""The file that ONNX Runtime gets: optimised once, and then put into the planned order."""
 
+import tempfile
 from pathlib import Path
 
 import onnx
 
+from hmsched.errors import Error
+from hmsched.files import check_destination
 from hmsched.graph import Graph
-from hmsched.graph.onnx.files import write_model
+from hmsched.graph.onnx.files import external_tensors, write_model
+from hmsched.graph.onnx.parsing import all_nodes, domain_of
 from hmsched.graph.onnx.types import dtype_code
 from hmsched.plans import Plan
 from hmsched.plans.onnx_model import onnx_source, ordered_model
+from hmsched.run.sessions import make_loadable, refusing, runtime
+from hmsched.run.weights import absent_weights
+from hmsched.targets.onnxruntime.ordering import follow_plan
+
+_LEFT_OUT = (
+    "NchwcTransformer",  # its layout suits only the processor that made it
+    "CommonSubexpressionElimination",  # it would undo recomputation
+    "TransposeOptimizer",  # it moves Transposes onto other tensors than the plan has
+)
+_MOST_EMBEDDED_BYTES = 3 * 2**29  # protobuf's limit is 2 GiB
 
 
 def write_onnx(plan: Plan, path: Path) -> None:
-    model = ordered_model(plan)
+    """Without the runtime or the weights, or if the runtime refuses the model, it is only reordered."""
+    origin = onnx_source(plan).path
+    check_destination(path, origin)
+    with tempfile.TemporaryDirectory() as folder:
+        temporary = Path(folder) / "optimised"
+        try:
+            model = _optimised(plan, temporary, weights_file=f"{path.name}.data")
+        except Error:
+            write_model(reordered_model(plan), path, origin)
+        else:
+            follow_plan(model.graph, plan.steps)
+            write_model(model, path, temporary)
+
+
+def reordered_model(plan: Plan) -> onnx.ModelProto:
+    """The planned model in its order, with the planned shapes."""
     assert plan.graph is not None
-    state_shapes(model.graph, plan.graph)
-    write_model(model, path, onnx_source(plan).path)
+    model = ordered_model(plan)
+    _state_shapes(model.graph, plan.graph)
+    return model
 
 
-def state_shapes(proto: onnx.GraphProto, graph: Graph) -> None:
-    """ONNX Runtime works in place only where the file shows that two shapes are equal."""
+def _state_shapes(proto: onnx.GraphProto, graph: Graph) -> None:
+    """ONNX Runtime folds shapes, and works in place, only where the file shows the sizes."""
     types = {
         name: onnx.helper.make_tensor_type_proto(dtype_code(tensor.dtype), None if tensor.bounded else tensor.shape)
         for name, tensor in graph.tensors.items()
@@ -32,3 +62,35 @@ def state_shapes(proto: onnx.GraphProto, graph: Graph) -> None:
     stated = {*graph.inputs, *graph.outputs, *optional}
     del proto.value_info[:]
     proto.value_info.extend(onnx.helper.make_value_info(name, types[name]) for name in types if name not in stated)
+
+
+def _optimised(plan: Plan, path: Path, weights_file: str) -> onnx.ModelProto:
+    """The runtime's own rewriting of the model. Weights that were external go into a file beside `path`."""
+    options = runtime().SessionOptions()
+    model, origin = reordered_model(plan), onnx_source(plan).path
+    folder = origin and origin.parent
+    if absent_weights(model, folder):
+        raise Error("its weights are absent")
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.optimized_model_filepath = str(path)
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    if folder:
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
+    if external_tensors(model) or _is_too_large_to_embed(plan):
+        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", weights_file)
+    make_loadable(model, folder)
+    with refusing("the model"):
+        runtime().InferenceSession(
+            model.SerializeToString(), options, providers=["CPUExecutionProvider"], disabled_optimizers=_LEFT_OUT
+        )
+    result = onnx.ModelProto.FromString(path.read_bytes())
+    # The runtime lists every domain that it knows, and an older one would refuse their versions.
+    used = {"", *map(domain_of, all_nodes(result.graph.node))}
+    imports = [entry for entry in result.opset_import if domain_of(entry) in used]
+    del result.opset_import[:]
+    result.opset_import.extend(imports)
+    return result
+
+
+def _is_too_large_to_embed(plan: Plan) -> bool:
+    return plan.ram.get("weights", 0) + plan.ram.get("computed constants", 0) > _MOST_EMBEDDED_BYTES

@@ -1,0 +1,119 @@
+"""The file that `--target onnxruntime` writes, against that runtime's profiler."""
+
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import numpy_helper
+
+import hmsched
+from benchmarks.profiling import profiled
+from hmsched.run.samples import seeded_inputs
+
+from support import ROOT, model, random_model, run_onnx
+
+TIED = "(int64[n] ids) => (float[n,64] y) { e = Gather(table, ids) t = Transpose(table) y = MatMul(e, t) }"
+
+
+def written(source, folder, **options):
+    plan = hmsched.plan(source, target="onnxruntime", io="external", **options)
+    hmsched.save(plan, folder / "ordered.onnx")
+    return plan, folder / "ordered.onnx"
+
+
+def tied():
+    proto = model(TIED)
+    table = np.random.default_rng(0).normal(size=(64, 32)).astype("f")
+    proto.graph.initializer.append(numpy_helper.from_array(table, "table"))
+    return proto
+
+
+def assert_same_results(plan, path, original):
+    feeds = seeded_inputs(plan.graph)
+    results = onnxruntime.InferenceSession(path, hmsched.run.session_options()).run(None, feeds)
+    for found, wanted in zip(results, run_onnx(original, feeds).values(), strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["darts", "randwire", "mobilenet_v2"])
+def test_the_runtime_runs_fused_nodes_in_the_planned_order_within_the_planned_peak(name, tmp_path):
+    source = ROOT / "models" / f"{name}.onnx"
+    plan, path = written(source, tmp_path, time_limit=3)
+    profile = profiled(path, seeded_inputs(plan.graph))
+    assert profile.order == [node.name for node in onnx.load(path).graph.node]
+    assert len(profile.order) < len(plan.steps)
+    planned = [step.name for step in plan.steps]
+    unfused = [name for name, op in zip(profile.order, profile.operators, strict=True) if op == "Conv"]
+    assert unfused == sorted(unfused, key=planned.index)
+    assert profile.peak_bytes <= plan.peak_bytes <= profiled(source, seeded_inputs(plan.graph), False).peak_bytes
+    assert {entry.domain for entry in onnx.load(path).opset_import} <= {"", "com.microsoft"}
+    assert_same_results(plan, path, onnx.load(source))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_written_random_network_gives_the_same_results(seed, tmp_path):
+    proto = random_model(seed, 20)
+    assert_same_results(*written(proto, tmp_path), proto)
+
+
+def test_computed_constants_are_folded_into_the_file(tmp_path):
+    plan, path = written(tied(), tmp_path, dims={"n": 2})
+    assert profiled(path, seeded_inputs(plan.graph)).operators == ["Gather", "MatMul"]
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["ordered.onnx"]
+
+
+def test_external_weights_stay_external_and_the_originals_are_left_alone(tmp_path):
+    onnx.save(tied(), tmp_path / "tied.onnx", save_as_external_data=True, location="ordered.onnx.data")
+    weights = (tmp_path / "ordered.onnx.data").read_bytes()
+    plan, path = written(tmp_path / "tied.onnx", tmp_path, dims={"n": 2})
+    assert path.stat().st_size < len(weights)
+    assert (tmp_path / "ordered.onnx.data").read_bytes() == weights
+    assert profiled(path, seeded_inputs(plan.graph)).operators == ["Gather", "MatMul"]
+    assert_same_results(plan, path, tied())
+
+
+def test_what_is_computed_twice_on_purpose_is_not_merged(tmp_path):
+    proto = model("(float[64] x) => (float[64] y) { a = Exp(x) b = Sin(a) c = Exp(x) y = Sub(b, c) }")
+    plan, path = written(proto, tmp_path)
+    assert profiled(path, seeded_inputs(plan.graph)).operators.count("Exp") == 2
+
+
+def test_the_kernels_that_one_operator_becomes_run_at_its_step(tmp_path):
+    body = "a = Exp(x) b = HardSwish(a) c = ReduceSum(b) d = Sin(x) e = ReduceMax(d) y = Add(c, e)"
+    plan, path = written(model(f"(float[64] x) => (float[1] y) {{ {body} }}"), tmp_path, scheduler="file")
+    operators = profiled(path, seeded_inputs(plan.graph)).operators
+    assert operators == ["Exp", "HardSigmoid", "Mul", "ReduceSum", "Sin", "ReduceMax", "Add"]
+
+
+def test_the_nodes_of_a_body_are_in_their_planned_order(tmp_path):
+    branch = "a = Exp(x) b = Sin(x) c = ReduceSum(a) d = ReduceMax(b) r = Add(c, d)"
+    body = f"""y = If<then_branch = yes() => (float[1] r) {{ {branch} }},
+                      else_branch = no() => (float[1] s) {{ s = ReduceMin(x) }}>(flag)"""
+    plan, path = written(model(f"(float[64] x, bool flag) => (float[1] y) {{ {body} }}"), tmp_path)
+    (planned,) = (body for body in plan.steps[0].bodies if body.name == "then_branch")
+    nodes = onnx.helper.get_node_attr_value(onnx.load(path).graph.node[0], "then_branch").node
+    assert [node.op_type for node in nodes] == [step.op for step in planned.steps]
+
+
+def test_without_the_runtime_the_plan_is_the_same_and_the_file_is_only_reordered(tmp_path, monkeypatch):
+    expected, _ = written(tied(), tmp_path, dims={"n": 2})
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    plan, path = written(tied(), tmp_path, dims={"n": 2})
+    assert (plan.steps, plan.ram) == (expected.steps, expected.ram)
+    assert "is not installed" in plan.notes[-1]
+    assert [node.op_type for node in onnx.load(path).graph.node] == ["Gather", "Transpose", "MatMul"]
+
+
+def test_a_model_whose_weights_are_absent_is_only_reordered(tmp_path):
+    onnx.save(tied(), tmp_path / "tied.onnx", save_as_external_data=True, location="gone")
+    (tmp_path / "gone").unlink()
+    _, path = written(tmp_path / "tied.onnx", tmp_path, dims={"n": 2})
+    assert len(onnx.load(path, load_external_data=False).graph.node) == 3
+
+
+def test_a_model_that_the_runtime_refuses_is_only_reordered(tmp_path):
+    proto = model("(float[4] x) => (float[4] y) { y = custom.Mystery(x) }")
+    _, path = written(proto, tmp_path)
+    assert onnx.load(path).graph.node == proto.graph.node
