@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from hmsched import arena, run, viz
     from hmsched.api.comparing import diff
     from hmsched.api.compiling import compile
+    from hmsched.api.fitting import fit
     from hmsched.api.planning import plan
     from hmsched.api.saving import save
     from hmsched.api.sizing import largest
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from hmsched.api.verifying import verify
     from hmsched.graph import Graph, load
     from hmsched.plans import Plan
-    from hmsched.rewrite.fitting import fit
     from hmsched.rewrite.training import backward
     from hmsched.viz.report import report
 
@@ -39,7 +39,7 @@ _HOMES = {
     "save": "api.saving",
     "report": "viz.report",
     "verify": "api.verifying",
-    "fit": "rewrite.fitting",
+    "fit": "api.fitting",
     "backward": "rewrite.training",
 }
 _PACKAGES = ("arena", "run", "viz")

@@ -73,6 +73,7 @@ class Node:
     parts: tuple["Node", ...] = ()  # the nodes that a fused one stands for, in running order
     version: int = 0  # the opset of its domain, which decides what an ONNX operator means
     module: str | None = None  # its place in the source model, where the file's metadata tells
+    captures: tuple[tuple[str, str], ...] = ()  # once edited: each outer name in its bodies, and the tensor now meant
 
     @property
     def kind(self) -> str:

@@ -54,6 +54,7 @@ class Target(ABC):
     default_reuse = "inplace"
     inplace: Sharing = REUSE["inplace"]  # what its kernels may share under --reuse inplace
     overlap: Overlap | None = REUSE["overlap"].overlap  # and what more under --reuse overlap
+    most_concat_inputs: int | None = None  # a rewrite joins more pieces than this in several steps
     fusions: tuple[Pattern, ...] = ()
     own_options: tuple[str, ...] = ()  # those that a target refuses unless it lists them here
     notes: tuple[str, ...] = ()
@@ -117,6 +118,18 @@ class Target(ABC):
     def ram(self, plan: Plan) -> Ram:
         """Stored weights are read-only, and so are not counted. The plan has its graph."""
         return Ram({"arena": plan.arena_bytes, "computed constants": plan.computed_constant_bytes})
+
+    def ram_bytes(self, graph: Graph, arena_bytes: int) -> int:
+        """As much of `ram` as can be told without a plan or a file, so that a rewrite can compare edited graphs."""
+        return arena_bytes + graph.computed_constant_bytes
+
+    def overhead_bytes(self, graph: Graph, node: Node | None) -> int:
+        """About what one more such node adds to the RAM beside the arena. None stands for a node that only copies."""
+        return 0
+
+    def setup_lines(self, original: Graph, rewritten: Graph) -> list[str]:
+        """The code that an application must add before it can run the rewritten model."""
+        return []
 
     def faults(self, plan: Plan, figures: bool = True) -> Iterator[str]:
         """What makes a plan unsafe for these kernels, and then what is wrong in its `figures`."""

@@ -1,9 +1,68 @@
 """What the tests of tiling and fitting share."""
 
 import numpy as np
+import onnx
 from onnx import helper, numpy_helper
 
+import hmsched
+from hmsched.graph.writing import rewritable, to_source
+from hmsched.plans import Options
+from hmsched.rewrite.tiling.cost_model import CostModel
+from hmsched.rewrite.tiling.cutting import tile
+from hmsched.rewrite.tiling.preparation import prepare
+from hmsched.rewrite.tiling.profile import Profile
+from hmsched.rewrite.tiling.rules import SUMMED
+from hmsched.rewrite.tiling.schedule import Bands, Strips
+from hmsched.rewrite.versions import Setting, Version
+from hmsched.targets import target_for
+
 from support import model
+
+
+def version_of(source, **options):
+    """The model as the rewrites start from it."""
+    plan = hmsched.plan(source, **{"scheduler": "file", "allocator": "greedy", **options})
+    graph, _ = rewritable(hmsched.load(source))
+    chosen = Options.of({"allocator": "greedy", **options})
+    target = target_for(graph, chosen)
+    setting = Setting(graph, plan, target, target.settled(graph, chosen), seeks_ram=graph.source.format == "tflite")
+    return Version(setting, prepare(graph, setting.dialect, range(len(graph.nodes))))
+
+
+def written(graph):
+    """The graph's file: a ModelProto, or the bytes of a .tflite."""
+    source = to_source(graph)
+    return source.data if source.format == "tflite" else onnx.ModelProto.FromString(source.data)
+
+
+def profile_of(source, **options):
+    return Profile(version_of(source, **options))
+
+
+def tiled(profile, candidate):
+    return written(tile(profile, [candidate.cascade]))
+
+
+def candidates_of(profile, stop, band_axis, bands, strip_axis, strips):
+    """The longest cascade of this form that ends at `stop`."""
+    costs = CostModel(Bands(profile, stop, band_axis, bands), Strips(profile, stop, strip_axis, [strips]), stop)
+    while costs.start and costs.grow():
+        pass
+    return list(costs.candidates(2**50))
+
+
+def random_candidate(profile, rng):
+    """Any cascade, however little it saves. None if no stage can be cut."""
+    stops = [stop for stop, stage in enumerate(profile.stages, 1) if stage.rule]
+    if not stops:
+        return None
+    stop = rng.choice([stops[-1], rng.choice(stops), rng.choice(stops)])
+    axes = profile.stages[stop - 1].rule.axes
+    strip_axis = rng.choice([*(axis for axis in axes if axis != SUMMED), None])
+    band_axis = rng.choice([*(axis for axis in axes if axis != strip_axis), None])
+    bands = 1 if band_axis is None else rng.randint(2, min(4, -(-axes[band_axis].size // axes[band_axis].grain)))
+    strips = 1 if strip_axis is None else rng.choice([2, 3, 5, 7, 12])
+    return rng.choice(candidates_of(profile, stop, band_axis, bands, strip_axis, strips))
 
 
 def feeds_for(graph):

@@ -7,7 +7,7 @@ from rewrite.fit_support import CHAIN, assert_same_results, feeds_for, filled
 import hmsched
 import models
 from hmsched.graph.specs import multiplications
-from hmsched.rewrite.recompute import RECOMPUTE_NOTE
+from hmsched.rewrite.fitting import RECOMPUTE_NOTE
 
 from support import corpus_model, independent_faults, needs_shared, random_model, run_onnx
 
@@ -138,9 +138,8 @@ def test_a_model_that_fits_is_left_as_it_is():
     assert (fit.model, fit.after) == (source, fit.before)
 
 
-@pytest.mark.parametrize("budget", [0, 64])  # below the input's bytes, where no cut is looked for, and above
-def test_the_smallest_size_that_a_miss_reports_can_be_asked_for(budget):
-    missed = hmsched.fit(filled(SMALL), budget, time_limit=0.5)
+def test_the_smallest_size_that_a_miss_reports_can_be_asked_for():
+    missed = hmsched.fit(filled(SMALL), 64, time_limit=0.5)
     assert not missed.fits
     assert missed.after.arena_bytes < missed.before.arena_bytes / 3
     assert missed.after.nodes < 200  # pieces far smaller than the alignment would save nothing

@@ -8,7 +8,7 @@ from rewrite.fit_support import CHAIN, assert_same_results, feeds_for, filled
 
 import hmsched
 
-from support import SHARED, model, needs_shared, run_onnx
+from support import model, run_onnx
 
 ARENA, MACS = 2 * 16 * 32 * 32 * 4, 32 * 32 * (16 * 4 * 9 + 16 * 9 + 2 * 16)
 
@@ -109,10 +109,3 @@ def test_bad_arguments_are_refused_and_change_no_file(command, chain, monkeypatc
     assert (result.status, result.out) == (2, "")
     assert words in result.err
     assert [path.read_bytes() for path in chain.parent.iterdir()] == [before]
-
-
-@needs_shared
-def test_a_tflite_model_is_refused(command):
-    result = command("fit", min((SHARED / "tflite").glob("*.tflite")), "--budget", "1k")
-    assert result.status == 2
-    assert "only ONNX models can be rewritten" in result.err

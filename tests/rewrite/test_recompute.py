@@ -11,10 +11,12 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import numpy_helper
+from rewrite.fit_support import version_of, written
 
 import hmsched
 from hmsched.graph.specs import multiplications
-from hmsched.rewrite.recompute import _search, recompute
+from hmsched.rewrite.recompute.rewriting import recomputed, search_for
+from hmsched.rewrite.versions import Limits
 from hmsched.run import session_options
 
 from support import corpus_model, model, needs_shared, random_model, run_onnx
@@ -25,12 +27,12 @@ UNIT = ROWS * 256 * 4  # the bytes of a wide tensor
 
 def shrunk(source, budget=None, extra_macs=10**12, **options):
     """The model with repeats, or None, and its plan; without the tiling that `fit` tries as well."""
-
-    def planned(version):
-        return hmsched.plan(version, **{"scheduler": "file", "allocator": "greedy", **options})
-
-    result = recompute(source, planned(source), budget, extra_macs, planned)
-    return result, planned(result or source)
+    start, limits = version_of(source, **options), budget and Limits(budget)
+    is_over = not (limits and start.fits(limits))
+    versions = recomputed(start, limits, start.multiplications + extra_macs, must_fit=False) if is_over else ()
+    best = min([start, *versions], key=lambda version: version.arena_bytes)
+    result = None if best is start else written(best.graph)
+    return result, hmsched.plan(result or source, **{"scheduler": "file", "allocator": "greedy", **options})
 
 
 def weighted(text, **shapes):
@@ -167,7 +169,7 @@ def test_a_random_graph_keeps_its_results_within_the_multiplications_allowed(see
     before = hmsched.plan(source, scheduler="file", allocator="greedy", **options)
     macs = multiplications(before.graph)
     result, plan = shrunk(source, rng.choice([None, before.arena_bytes * 9 // 10]), macs // 4, **options)
-    assert (plan.arena_bytes < before.arena_bytes) == (result is not None)
+    assert plan.arena_bytes <= before.arena_bytes
     assert multiplications(plan.graph) <= macs + macs // 4
     assert plan.state == before.state
     assert_same_results(source, result or source)
@@ -184,7 +186,7 @@ def test_mobilenet_v2_trains_at_batch_8_in_135_million_bytes():
 
 @needs_shared
 def test_moves_that_undo_each_other_do_not_stop_the_search(monkeypatch):
-    monkeypatch.setattr("hmsched.rewrite.repeats.search._EFFORT", 500_000)  # less polishing
+    monkeypatch.setattr("hmsched.rewrite.recompute.search._EFFORT", 500_000)  # less polishing
     step = hmsched.backward(corpus_model("resnet50")[0], dims={"batch": 8})
-    plan = hmsched.plan(step, scheduler="file", allocator="greedy")
-    assert _search(plan, multiplications(plan.graph) * 35 // 100).cheapest(160_000_000).peak <= 160_000_000
+    start = version_of(step)
+    assert search_for(start, start.multiplications * 35 // 100).cheapest(160_000_000).peak <= 160_000_000

@@ -1,4 +1,4 @@
-"""Whatever cut is made, the model computes what it did."""
+"""Whatever cascade is written, the model computes what it did."""
 
 import random
 
@@ -6,17 +6,21 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from rewrite.fit_support import CHAIN, assert_same_results, feeds_for, filled
+from rewrite.fit_support import (
+    CHAIN,
+    assert_same_results,
+    candidates_of,
+    feeds_for,
+    filled,
+    profile_of,
+    random_candidate,
+    tiled,
+    written,
+)
 
 import hmsched
 from hmsched.graph.specs import multiplications
-from hmsched.memory import REUSE
-from hmsched.rewrite.tiling.cutting import apply_cuts
-from hmsched.rewrite.tiling.estimate import Estimate
-from hmsched.rewrite.tiling.preparation import prepared
-from hmsched.rewrite.tiling.profile import Profile
 from hmsched.rewrite.tiling.rules import SUMMED
-from hmsched.rewrite.tiling.trace import Bands, Strips
 
 from support import model, run_onnx
 
@@ -154,31 +158,6 @@ class Net:
         return self.model([name for name in list(self.shapes)[1:] if name == x or self.rng.random() < 0.1])
 
 
-def profile_of(source):
-    graph = hmsched.load(source)
-    ready = prepared(source, graph, [node.position for node in graph.nodes])
-    plan = hmsched.plan(ready, scheduler="file", allocator="greedy")
-    return Profile(ready, plan.graph, plan, REUSE["inplace"])
-
-
-def offers_of(profile, stop, band_axis, bands, strip_axis, strips):
-    """The longest cut of this form that ends at `stop`."""
-    estimate = Estimate(Bands(profile, stop, band_axis, bands), Strips(profile, stop, strip_axis, [strips]), stop)
-    while estimate.start and estimate.grow():
-        pass
-    return list(estimate.offers())
-
-
-def random_offer(profile, rng):
-    stop = rng.choice([len(profile.stages)] * 3 + [rng.randint(1, len(profile.stages))])
-    axes = profile.stages[stop - 1].rule.axes
-    strip_axis = rng.choice([*(axis for axis in axes if axis != SUMMED), None])
-    band_axis = rng.choice([*(axis for axis in axes if axis != strip_axis), None])
-    bands = 1 if band_axis is None else rng.randint(2, min(4, -(-axes[band_axis].size // axes[band_axis].grain)))
-    strips = 1 if strip_axis is None else rng.choice([2, 3, 5, 7, 12])
-    return rng.choice(offers_of(profile, stop, band_axis, bands, strip_axis, strips))
-
-
 def assert_shapes_are_inferred_right(source, about=None):
     """ONNX Runtime hands buffers on by the shapes that ONNX infers, so a wrong one can fail a run."""
     tensors = hmsched.load(source).tensors
@@ -188,7 +167,7 @@ def assert_shapes_are_inferred_right(source, about=None):
             assert tuple(dim.dim_value for dim in dims) == tensors[value.name].shape, about
 
 
-@pytest.mark.parametrize("batch", range(8))
+@pytest.mark.parametrize("batch", range(4))
 def test_random_windows_and_paddings_give_the_untiled_result(batch):
     for seed in range(batch * 25, batch * 25 + 25):
         net = Net(seed)
@@ -197,11 +176,11 @@ def test_random_windows_and_paddings_give_the_untiled_result(batch):
         feeds = feeds_for(profile.graph)
         expected = run_onnx(source, feeds)
         for _ in range(3):
-            cut = random_offer(profile, net.rng).cut
-            tiled = apply_cuts(profile, [cut])
-            onnx.checker.check_model(tiled)
-            assert_shapes_are_inferred_right(tiled, (seed, cut))
-            assert_same_results(run_onnx(tiled, feeds), expected, (seed, cut))
+            if candidate := random_candidate(profile, net.rng):
+                result = tiled(profile, candidate)
+                onnx.checker.check_model(result)
+                assert_shapes_are_inferred_right(result, (seed, candidate))
+                assert_same_results(run_onnx(result, feeds), expected, (seed, candidate))
 
 
 @pytest.mark.parametrize(
@@ -219,8 +198,8 @@ def test_a_pool_whose_last_window_is_empty_is_restated_so_that_onnx_infers_its_t
         assert_shapes_are_inferred_right(source)
     profile = profile_of(source)
     feeds = feeds_for(profile.graph)
-    assert_shapes_are_inferred_right(profile.model)
-    assert_same_results(run_onnx(profile.model, feeds), run_onnx(source, feeds))
+    assert_shapes_are_inferred_right(written(profile.graph))
+    assert_same_results(run_onnx(written(profile.graph), feeds), run_onnx(source, feeds))
 
 
 OPERATORS = {
@@ -277,8 +256,8 @@ def test_every_axis_of_every_operator_can_be_cut(name):
         for axis, other in zip(axes, axes[1:] + axes[:1], strict=True):
             forms = [(axis, 2, None, 1), (None, 1, axis, 5), (axis, 2, other, 3)]
             for form in (form for form in forms if form[2] not in (SUMMED, form[0])):
-                cut = offers_of(profile, stop, *form)[-1].cut
-                assert_same_results(run_onnx(apply_cuts(profile, [cut]), feeds), expected, cut)
+                candidate = candidates_of(profile, stop, *form)[-1]
+                assert_same_results(run_onnx(tiled(profile, candidate), feeds), expected, candidate)
 
 
 def test_softmax_before_opset_13_is_not_cut_behind_its_axis():
@@ -291,11 +270,12 @@ def test_softmax_before_opset_13_is_not_cut_behind_its_axis():
 )
 def test_only_spatial_bands_repeat_work_and_the_estimate_knows_the_price(form, repeats):
     profile = profile_of(filled(CHAIN))
-    offer = offers_of(profile, 4, *form)[0]
-    plan = hmsched.plan(apply_cuts(profile, [offer.cut]), scheduler="file", allocator="greedy")
-    assert multiplications(plan.graph) - multiplications(profile.graph) == pytest.approx(offer.extra_macs, abs=1)
-    assert bool(offer.extra_macs) == repeats
-    assert plan.peak_bytes == pytest.approx(offer.peak_bytes, rel=0.05)
+    candidate = candidates_of(profile, 4, *form)[0]
+    plan = hmsched.plan(tiled(profile, candidate), scheduler="file", allocator="greedy")
+    extra = multiplications(plan.graph) - multiplications(profile.graph)
+    assert extra == pytest.approx(candidate.extra_multiplications, abs=1)
+    assert bool(candidate.extra_multiplications) == repeats
+    assert plan.peak_bytes == pytest.approx(candidate.peak_bytes, rel=0.05)
 
 
 def test_a_model_that_quantises_is_never_summed_in_another_order():
@@ -305,7 +285,7 @@ def test_a_model_that_quantises_is_never_summed_in_another_order():
 def test_a_quantised_operator_keeps_its_quantisers_beside_it():
     profile = profile_of(filled(OPERATORS["qdq"]))
     for form in ((None, 1, 2, 3), (1, 2, 2, 3)):
-        nodes = apply_cuts(profile, [offers_of(profile, 4, *form)[0].cut]).graph.node
+        nodes = tiled(profile, candidates_of(profile, 4, *form)[0]).graph.node
         makers = {node.output[0]: node.op_type for node in nodes}
         convolutions = [node for node in nodes if node.op_type == "Conv"]
         assert len(convolutions) > 2

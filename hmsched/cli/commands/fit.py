@@ -8,12 +8,12 @@ import click
 
 from hmsched.cli.options import PATH, json_option, model_argument, planning_options
 from hmsched.errors import Error
-from hmsched.files import check_destination
+from hmsched.files import check_destination, write_file
 
 
 @click.command("fit")
 @model_argument
-@click.option("-o", "--output", type=PATH, metavar="FILE.onnx", help="Write the new model, if it fits.")
+@click.option("-o", "--output", type=PATH, metavar="FILE", help="Write the new model, if it fits.")
 @click.option(
     "--max-extra",
     type=click.FloatRange(0),
@@ -27,23 +27,31 @@ from hmsched.files import check_destination
 def command(model: Path, output: Path | None, as_json: bool, **options: Any) -> int:
     """Rewrite a model so that it needs fewer bytes.
 
-    The new model computes the same results in pieces, in standard ONNX operators. It meets --budget with the
-    fewest extra multiplications; without a budget, the trade-off is shown and -o writes the smallest.
+    The new model computes the same results in pieces, in its format's standard operators. It meets --ram and --budget
+    with the fewest extra multiplications; without a limit, the trade-off is shown and -o writes the smallest.
     """
+    from hmsched.api.fitting import fit
     from hmsched.graph.loading import read_source
-    from hmsched.graph.onnx.files import write_model
     from hmsched.plans.encoding import to_text
-    from hmsched.rewrite.fitting import fit
     from hmsched.viz.fitting import fit_report
 
+    source = read_source(model)
     if output:
-        if output.suffix.lower() != ".onnx":
-            raise Error(f"{output}: fit writes a model, so end the name with .onnx; `hmsched plan` writes the rest")
+        if output.suffix.lower() != f".{source.format}":
+            raise Error(
+                f"{output}: fit writes a model in the format that it read, so end the name with .{source.format}; "
+                "`hmsched plan` writes the rest"
+            )
         check_destination(output, model)
-    result = fit(model, **options)
+    result = fit(source, **options)
     if output and result.fits:
-        write_model(result.model, output, model.absolute())
-        source = read_source(output)
-        result = replace(result, plan=replace(result.plan, model=source.name, model_hash=source.digest))
+        if isinstance(result.model, bytes):
+            write_file(output, result.model)
+        else:
+            from hmsched.graph.onnx.files import write_model
+
+            write_model(result.model, output, model.absolute())
+        written = read_source(output)
+        result = replace(result, plan=replace(result.plan, model=written.name, model_hash=written.digest))
     click.echo(to_text(result.to_dict()) if as_json else fit_report(result, output) + "\n", nl=False)
     return 0 if result.fits else 1

@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 
 from hmsched.graph.onnx.types import dtype_code
 from hmsched.rewrite.gradients.forward import Forward, Shape
-from hmsched.rewrite.names import Names
+from hmsched.rewrite.gradients.names import Names
 
 # A number takes the type of the node's float operands, and a list is of int64.
 Operand: TypeAlias = "Term | float | list[int] | None"

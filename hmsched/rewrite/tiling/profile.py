@@ -1,19 +1,16 @@
-"""A planned model as the search sees it: a row of steps, with the bytes live at and between them."""
+"""A model as the tiler sees it: a row of stages, with the bytes that are live at and between them."""
 
-from collections import defaultdict
 from dataclasses import dataclass
-from itertools import accumulate
+from math import prod
 
-import onnx
-
-from hmsched.graph import Graph, Node, Tensor
-from hmsched.graph.onnx.parsing import opset_versions
-from hmsched.graph.onnx.structure import entries
-from hmsched.graph.specs import node_multiplications
-from hmsched.memory import Sharing
-from hmsched.plans import Plan
-from hmsched.rewrite.tiling.operators import quantises, rule_for
+from hmsched.graph import Node, Tensor, ops
+from hmsched.graph.edit import node_key
+from hmsched.graph.specs import node_multiplications, spec_of
+from hmsched.memory import Timeline
+from hmsched.rewrite.tiling.operators import is_dequantiser, is_quantiser, may_reorder_sums, rule_for
+from hmsched.rewrite.tiling.preparation import named_but_unread
 from hmsched.rewrite.tiling.rules import Rule
+from hmsched.rewrite.versions import Version
 
 
 @dataclass(frozen=True)
@@ -21,95 +18,103 @@ class Stage:
     """One node in the row."""
 
     node: Node
-    rule: Rule | None  # None: no cut may include it
-    output: Tensor
-    macs: int
+    spec: ops.Spec
+    rule: Rule | None  # None: no cascade may include it
+    multiplications: int
     live_bytes: int
     scratch_bytes: int
+    overhead_bytes: int  # of RAM beside the arena, for each piece
+    sliced_bytes: int  # the same, once, if its constants are cut
     fused: bool  # its output never reaches the arena
-    in_place: bool
+    external: bool  # its output is the caller's
+    in_place: bool  # its output can take the bytes of its input, or most of them
     remade: bool  # it multiplies nothing, and is better run again than kept
-    last_read: int  # the place of its output's last reader; the row's length for a graph output
+    last_read: int  # the position of its output's last reader; the row's length for a graph output
+
+    @property
+    def output(self) -> Tensor:
+        return self.spec.y.tensor
 
 
 class Profile:
-    """The nodes of `graph` in the order of `plan`. Place `p` is the gap before stage `p`."""
+    """The nodes of a version in their order. Position `p` is also the gap before stage `p`."""
 
-    def __init__(self, model: onnx.ModelProto, graph: Graph, plan: Plan, sharing: Sharing) -> None:
-        self.model, self.graph, self.alignment = model, graph, plan.alignment
-        self.placed = {tensor.name: tensor for tensor in plan.tensors}
-        self._buffers: dict[int, list[str]] = defaultdict(list)
-        for tensor in plan.tensors:
-            self._buffers[tensor.buffer].append(tensor.name)
-        nodes = {node.position: node for node in graph.nodes}
-        step_of = {
-            part.position: number for number, step in enumerate(plan.steps) if step.node for part in step.node.unfused
-        }
-        order = [nodes[position] for position in step_of]
-        self._steps = [*step_of.values(), len(plan.steps)]
-        last_read = {name: place for place, node in enumerate(order) for name in (*node.outputs, *node.reads)}
-        last_read |= {name: len(order) for name in graph.makers if name in graph.outputs or not graph.readers[name]}
-        opset, sums, fixed = opset_versions(model).get("", 1), not quantises(graph), _fixed(model, nodes)
-        self.stages = []
-        for node in order:
-            step, output = plan.steps[step_of[node.position]], graph.tensors[node.outputs[0]]
-            macs, fused = node_multiplications(graph, node), output.name not in self.placed
-            widens = node.op == "DequantizeLinear" or (
-                node.op == "Cast" and output.bytes > graph.tensor(node.inputs[0]).bytes
-            )
-            self.stages.append(
-                Stage(
-                    node,
-                    None if output.name in fixed else rule_for(graph, node, opset, sums),
-                    output,
-                    macs,
-                    step.live_bytes,
-                    step.scratch.bytes if step.scratch and (macs or not step.fused) else 0,
-                    fused,
-                    bool(sharing.viewed(graph, node) or sharing.overwritable(graph, node)),
-                    not macs and (widens or (fused and node.op == "Pad")),
-                    last_read[output.name],
-                )
-            )
-        between = self._between(len(plan.steps))
-        self.between = [between[step] for step in self._steps]
+    def __init__(self, version: Version) -> None:
+        setting = version.setting
+        self.graph, self.dialect, self.alignment = version.graph, setting.dialect, setting.alignment
+        self.most_concat_inputs = setting.target.most_concat_inputs
+        self.copy_overhead_bytes = setting.copy_overhead_bytes
+        self.nests = setting.nests
+        self.report_progress = setting.report_progress
+        self._version = version
+        self._timeline = Timeline(version.memory, range(len(version.memory.uses)))
+        # A fused step has several nodes, and a node that two such steps share runs in the first.
+        nodes = {node_key(node): node for node in self.graph.nodes}
+        step_of: dict[tuple[int, tuple[str, ...]], int] = {}
+        for step, fused in enumerate(version.memory.graph.nodes):
+            for part in fused.unfused:
+                step_of.setdefault(node_key(part), step)
+        self._steps = [*step_of.values(), len(version.memory.uses)]  # by position
+        self.stages = self._stages([nodes[key] for key in step_of])
+        self.between = [self._timeline.before[step] for step in self._steps]
         self.closed = self._closed()
 
-    def freed_by(self, name: str, start: int, stop: int) -> int:
-        """The bytes that come free when the stages from `start` to `stop` are done with an earlier tensor."""
-        tensor = self.placed[name]
-        aliases = (self.placed[other] for other in self._buffers[tensor.buffer])
-        lasts = any(alias.first < self._steps[start] and alias.last >= self._steps[stop] for alias in aliases)
-        return 0 if lasts or tensor.offset is None else tensor.bytes
+    def freed_bytes(self, name: str, start: int, stop: int) -> int:
+        """What comes free when the stages from `start` to `stop` are done with an earlier tensor."""
+        model = self._timeline.model
+        index = model.storage_of.get(name)
+        if index is None or self._timeline.death[index] >= self._steps[stop]:
+            return 0
+        return model.storages[index].bytes
 
-    def _between(self, steps: int) -> list[int]:
-        changes = [0] * (steps + 2)
-        for names in self._buffers.values():
-            counted = -1  # tensors that share a buffer count once
-            for tensor in sorted((self.placed[name] for name in names), key=lambda tensor: tensor.first):
-                if tensor.offset is not None and tensor.last > (first := max(tensor.first, counted)):
-                    changes[first + 1] += tensor.bytes
-                    changes[tensor.last + 1] -= tensor.bytes
-                    counted = tensor.last
-        return list(accumulate(changes))
+    def can_nest(self, tensor: Tensor, axis: int | None) -> bool:
+        """Whether pieces along this axis can lie inside the tensor, so that cutting and joining take no bytes."""
+        return self.nests and axis is not None and prod(tensor.shape[:axis]) == 1
+
+    def _stages(self, order: list[Node]) -> list[Stage]:
+        graph, version, setting, model = self.graph, self._version, self._version.setting, self._timeline.model
+        last_read = {name: position for position, node in enumerate(order) for name in (*node.outputs, *node.reads)}
+        last_read |= {name: len(order) for name in graph.makers if name in graph.outputs or not graph.readers[name]}
+        sums, named = may_reorder_sums(graph, self.dialect), named_but_unread(graph)
+        followed = {node_key(graph.nodes[index]) for node in graph.nodes for index in node.after}
+        stages = []
+        for node, step in zip(order, self._steps, strict=False):
+            spec, multiplications = spec_of(graph, node), node_multiplications(graph, node)
+            name = node.outputs[0] if node.outputs else ""
+            is_fixed = node_key(node) in followed or not named.isdisjoint(node.outputs)
+            fused = name not in model.storage_of
+            has_scratch = multiplications or not model.graph.nodes[step].parts  # of a fused step, its main part has it
+            stage = Stage(
+                node=node,
+                spec=spec,
+                rule=None if is_fixed else rule_for(graph, node, spec, self.dialect, sums),
+                multiplications=multiplications,
+                live_bytes=version.timeline.during[step],
+                scratch_bytes=model.uses[step].scratch_bytes if has_scratch else 0,
+                overhead_bytes=0 if fused else setting.overhead_bytes(model.graph, model.graph.nodes[step]),
+                sliced_bytes=setting.sliced_bytes(graph, node),
+                fused=fused,
+                external=not fused and model.storages[model.storage_of[name]].external,
+                in_place=bool(name) and setting.works_in_place(graph, node),
+                remade=_widens(spec) or (isinstance(spec, ops.Pad) and (fused or not self.dialect.states_padding)),
+                last_read=last_read.get(name, len(order)),
+            )
+            stages.append(stage)
+        return stages
 
     def _closed(self) -> set[int]:
-        """The places inside a fused step, or inside a quantised operator that a runtime will want to fuse."""
-        closed = {place for place in range(1, len(self.stages)) if self._steps[place] == self._steps[place - 1]}
-        for place, stage in enumerate(self.stages):
-            readers = [self.graph.nodes[index].op for index in self.graph.readers[stage.output.name]]
-            quantised = readers == ["QuantizeLinear"] or (stage.node.op == "DequantizeLinear" and len(readers) == 1)
-            if quantised and stage.last_read < len(self.stages):
-                closed.update(range(place + 1, stage.last_read + 1))
+        """The gaps inside a fused step, or inside a quantised operator that a runtime will want to fuse."""
+        steps, stages = self._steps, self.stages
+        closed = {position for position in range(1, len(stages)) if steps[position] == steps[position - 1]}
+        for position, stage in enumerate(stages):
+            if len(stage.node.outputs) != 1 or stage.last_read == len(stages):
+                continue
+            is_float = stage.output.quantisation is None and len(self.graph.readers[stage.output.name]) == 1
+            if is_float and (is_dequantiser(stage.spec) or is_quantiser(stages[stage.last_read].spec)):
+                closed.update(range(position + 1, stage.last_read + 1))
         return closed
 
 
-def _fixed(model: onnx.ModelProto, steps: dict[int, Node]) -> set[str]:
-    """Tensors that must be made as they are: a node names them that is not seen to read them, or they come second."""
-    found: set[str] = set()
-    for entry in entries(model.graph):
-        step = steps.get(entry.position)
-        found.update(
-            entry.outputs[1:], set(entry.captured) - set(step.reads) if step else entry.inputs + entry.captured
-        )
-    return found
+def _widens(spec: ops.Spec) -> bool:
+    is_cast = isinstance(spec, ops.Elementwise) and spec.function.name == "cast"
+    return is_dequantiser(spec) or (is_cast and spec.y.tensor.bytes > spec.x.tensor.bytes)

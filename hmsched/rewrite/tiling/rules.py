@@ -1,22 +1,15 @@
 """How to say along which axes an operator's output can be made in pieces."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from hmsched.graph import Graph, Node
-from hmsched.graph.window import Footprint, Span
+from hmsched.graph.edit import Box, Dialect
+from hmsched.graph.ops import Operand, Scaling, Spec
+from hmsched.graph.window import Footprint
 
-Box = tuple[Span, ...]
 SUMMED = -1  # stands among an output's axes for the one that a product sums over
-
-
-def whole_box(shape: Iterable[int]) -> Box:
-    return tuple(Span(0, size) for size in shape)
-
-
-def box_shape(box: Box) -> list[int]:
-    return [span.length for span in box]
 
 
 class Link(NamedTuple):
@@ -33,52 +26,42 @@ class Axis:
     size: int
     links: Mapping[int, Link]  # by the input's slot
     grain: int = 1  # pieces begin and end at multiples of this
-    priced_by_input: bool = False  # the work follows the places read, not those made
+    priced_by_input: bool = False  # the work follows the elements read, not those made
+    needs_copy: bool = False  # each piece takes a second operator, which pads or crops it
+    by_filter: bool = False  # each piece takes its own share of the weights
 
 
-@dataclass(frozen=True)
-class Changes:
-    """How the node that makes a piece differs from the original. None removes an attribute or an input."""
+class Piece(NamedTuple):
+    """How to make a box of the output: the operator's settings, and the box that it makes, which may be larger."""
 
-    attributes: Mapping[str, Any] = field(default_factory=dict)
-    inputs: Mapping[int, Sequence[int] | None] = field(default_factory=dict)
-    op: str | None = None
-    made: Box | None = None  # if it cannot help making more than was asked for
+    spec: Spec
+    box: Box
+
+
+Restate = Callable[[Box, Sequence[Box]], Piece]  # from the box to make, and the box that is read of each input
 
 
 @dataclass(frozen=True)
 class Rule:
-    """A node's axes, and its changes given the box to make and the boxes read."""
+    """A node's axes. Without `restate`, a piece is made by the same operator on smaller operands."""
 
     axes: Mapping[int, Axis]
-    restate: Callable[[Box, Sequence[Box]], Changes] = lambda made, read: Changes()
-    addend: int | None = None  # the slot of a bias, which only the first term of a sum takes
+    restate: Restate | None = None
+    bias_slot: int | None = None  # only the first term of a sum takes the bias, and whatever follows it
+    obstacle: str = ""  # why an axis that one would expect is missing, and what would help
 
 
 class Site:
     """A node with its shapes, as a rule sees it."""
 
-    def __init__(self, graph: Graph, node: Node, opset: int) -> None:
-        self.graph, self.node, self.opset, self.attributes = graph, node, opset, node.attributes
+    def __init__(self, graph: Graph, node: Node, dialect: Dialect) -> None:
+        self.graph, self.node, self.dialect = graph, node, dialect
         self.shapes = [graph.tensor(name).shape if name else () for name in node.inputs]
-        self.output = graph.tensors[node.outputs[0]].shape
+        self.output = graph.tensor(node.outputs[0]).shape
         self.rank = len(self.output)
 
-    def has(self, slot: int) -> bool:
-        return any(self.node.inputs[slot : slot + 1])
-
-    def setting(self, attribute: str, slot: int, default: Iterable[int] | None = None) -> Sequence[Any]:
-        """Numbers that older opsets hold in an attribute and newer ones in an input; a KeyError if unknown."""
-        if attribute in self.attributes:
-            return tuple(self.attributes[attribute])
-        if self.has(slot):
-            return self.graph.settings[self.node.inputs[slot]]
-        if default is None:
-            raise KeyError(attribute)
-        return tuple(default)
-
     def direct(self, size: int, axes: Mapping[int, int]) -> Axis:
-        """An axis whose places are those of the given axis of each slot, unless that input is broadcast along it."""
+        """An axis whose indices are those of the given axis of each slot, unless that input is broadcast along it."""
         links = {}
         for slot, axis in axes.items():
             shape = self.shapes[slot] if slot < len(self.shapes) else ()
@@ -91,9 +74,14 @@ class Site:
         chosen = list(range(len(self.shapes)) if slots is None else slots)
         return {axis: self.direct(self.output[axis], dict.fromkeys(chosen, axis - self.rank)) for axis in axes}
 
-    def leading(self, axes: Iterable[int]) -> dict[int, Axis]:
-        """These axes of the output, which are the same in the first input and touch no other."""
-        return {axis: self.direct(self.output[axis], {0: axis}) for axis in axes}
+    def same(self, axes: Iterable[int], x: Operand) -> dict[int, Axis]:
+        """These axes of the output, which are the same in `x` and touch no other input."""
+        return {axis: self.direct(self.output[axis], {x.slot: axis}) for axis in axes}
 
 
-RuleMaker = Callable[[Site], Rule]
+def scaling_slots(operand: Operand) -> list[int]:
+    """The inputs that hold the operand's scales and zero points."""
+    scaling = operand.scaling
+    if not isinstance(scaling, Scaling):
+        return []
+    return [slot for slot in (scaling.scale_slot, scaling.zero_point_slot) if slot is not None]

@@ -1,177 +1,212 @@
-"""Rules for operators that read a neighbourhood: convolutions, pools, Pad, Resize and Slice."""
+"""Rules for operators that read a neighbourhood: convolutions, pools, padding, resizing and slices."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-from hmsched.graph.window import Footprint, Span, Window, transposed_windows, windows
-from hmsched.rewrite.tiling.rules import SUMMED, Axis, Box, Changes, Link, Rule, RuleMaker, Site, box_shape
+from hmsched.graph import ops
+from hmsched.graph.edit import Box
+from hmsched.graph.window import Footprint, Span, Window
+from hmsched.rewrite.tiling.rules import SUMMED, Axis, Link, Piece, Rule, Site, scaling_slots
 
-_SHIFTABLE = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric", "asymmetric")
-_MARGINS = {"nearest": 1, "linear": 1, "cubic": 2}
-
-
-def convolution(weight: int, per_filter: Sequence[int], summable: bool = False) -> RuleMaker:
-    """`weight` is the filters' slot, and `per_filter` those that may hold a number for each filter."""
-
-    def rule(site: Site) -> Rule:
-        sliding = _sliding(site, site.shapes[weight][2:])
-        if not sliding.axes:
-            return sliding
-        filters = site.direct(site.output[1], dict.fromkeys((weight, *per_filter), 0))
-        summed = site.direct(site.shapes[0][1], {0: 1, weight: 1}) if summable else None
-        return _with_channels(site, sliding, filters, summed)
-
-    return rule
+# Coordinate modes under which a stretch of the image is resized as it is within the whole.
+_SHIFTABLE = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric", "asymmetric", "tf_half_pixel_for_nn")
+_ROUNDING_DOWN = ("asymmetric", "tf_half_pixel_for_nn")  # under these, `floor` repeats each element
+_HALOS = {"nearest": 1, "linear": 1, "cubic": 2}
+_UNCLEAR_PADDING = "runtimes disagree on its SAME padding. Export it with explicit pads"
 
 
-def pool(site: Site) -> Rule:
-    sliding = _sliding(site, site.attributes["kernel_shape"])
-    return replace(sliding, axes={**sliding.axes, **site.leading([1])}) if sliding.axes else sliding
+def convolution(site: Site, spec: ops.Conv) -> Rule:
+    rule = _windows(site, spec)
+    if rule.obstacle:
+        return rule
+    rule = _with_channels(site, spec, rule)
+    if spec.residual is None:
+        return rule
+    slot, axes = spec.residual.slot, dict(rule.axes)
+    for number in axes.keys() - {SUMMED}:
+        residual = site.broadcast([number], [slot])[number]
+        axes[number] = replace(axes[number], links={**axes[number].links, **residual.links})
+    return replace(rule, axes=axes)
 
 
-def transposed_convolution(site: Site) -> Rule:
-    sizes = site.shapes[0][2:]
-    own = transposed_windows(site.attributes, sizes, site.shapes[1][2:])
-    if any(-window.after >= window.stride for window in own):  # no output_padding can say this
-        return Rule({})
-    axes = site.leading([0])
-    for axis, (window, size) in enumerate(zip(own, sizes, strict=True), 2):
-        axes[axis] = Axis(site.output[axis], {0: Link(axis, window.transposed_footprint(size))}, window.stride, True)
-
-    def restate(made: Box, read: Sequence[Box]) -> Changes:
-        parts = [window.transposed_narrowed(*spans) for window, *spans in zip(own, made[2:], read[0][2:], strict=True)]
-        extra = [max(0, -window.after) for window in parts]
-        return Changes({**explicit_padding(parts), "output_shape": None, "output_padding": extra})
-
-    channels, groups = site.shapes[0][1], site.attributes.get("group", 1)
-    filters = site.direct(site.output[1], {1: 1, 2: 0})
-    if groups > 1:
-        grouped = Footprint.of_groups(channels, site.output[1] // groups, channels // groups)
-        filters = replace(filters, links={**filters.links, 1: Link(0, grouped)})
-    return _with_channels(site, Rule(axes, restate), filters, site.direct(channels, {0: 1, 1: 0}))
+def pool(site: Site, spec: ops.Pool) -> Rule:
+    is_padded = any(window.before or window.after for window in spec.windows)
+    rule = _windows_with_halo(site, spec) if is_padded and not site.dialect.states_padding else _windows(site, spec)
+    if rule.obstacle:
+        return rule
+    return replace(rule, axes={**rule.axes, **site.same([spec.channel_axis], spec.x)})
 
 
-def _sliding(site: Site, kernel: Sequence[int]) -> Rule:
-    """The batch and the spatial axes of a convolution or pool."""
-    if site.attributes.get("channels_last"):
-        return Rule({})
-    sizes = site.shapes[0][2:]
-    own = windows(site.attributes, sizes, kernel)
-    automatic = site.attributes.get("auto_pad", "").startswith("SAME")
-    axes = site.leading([0])
-    for axis, (window, size) in enumerate(zip(own, sizes, strict=True), 2):
+def transposed_convolution(site: Site, spec: ops.TransposedConv) -> Rule:
+    if any(-window.after >= window.stride for window in spec.windows):
+        return Rule({}, obstacle="its result reaches a whole stride beyond its last window. Pad the result instead")
+    axes = site.same([0], spec.x)
+    for axis, window in zip(spec.spatial_axes, spec.windows, strict=True):
+        link = Link(axis, window.transposed_footprint(spec.x.shape[axis]))
+        crops = not site.dialect.states_padding
+        axes[axis] = Axis(site.output[axis], {spec.x.slot: link}, window.stride, priced_by_input=True, needs_copy=crops)
+
+    def restate(made: Box, read: Sequence[Box]) -> Piece:
+        pairs = zip(spec.spatial_axes, spec.windows, strict=True)
+        windows = tuple(window.transposed_narrowed(made[axis], read[spec.x.slot][axis]) for axis, window in pairs)
+        return Piece(replace(spec, windows=windows), made)
+
+    return _with_channels(site, spec, Rule(axes, restate))
+
+
+def _windows(site: Site, spec: ops.Sliding) -> Rule:
+    """The batch and the spatial axes of a convolution or pool. Only the pieces at an edge keep its padding."""
+    axes, states_padding = site.same([0], spec.x), site.dialect.states_padding
+    for axis, window in zip(spec.spatial_axes, spec.windows, strict=True):
+        size = spec.x.shape[axis]
         unread = size - (site.output[axis] - 1) * window.stride - window.reach
-        if automatic and (window.dilation > 1 or unread > 1):  # runtimes disagree about the padding then
-            return Rule({})
+        if spec.auto_padded and states_padding and (window.dilation > 1 or unread > 1):
+            return Rule({}, obstacle=_UNCLEAR_PADDING)
         if max(window.before, window.after) < window.reach:  # else a piece might read nothing
-            axes[axis] = Axis(site.output[axis], {0: Link(axis, window.footprint(size))})
+            pads = not states_padding and bool(window.before or window.after)
+            axes[axis] = Axis(site.output[axis], {spec.x.slot: Link(axis, window.footprint(size))}, needs_copy=pads)
 
-    def restate(made: Box, read: Sequence[Box]) -> Changes:
-        rows = zip(own, sizes, site.output[2:], made[2:], read[0][2:], strict=True)
-        parts = [w if (a.length, b.length) == (count, size) else w.narrowed(a, b) for w, size, count, a, b in rows]
-        return Changes(explicit_padding(parts))
+    def restate(made: Box, read: Sequence[Box]) -> Piece:
+        windows, given = [], read[spec.x.slot]
+        for axis, window in zip(spec.spatial_axes, spec.windows, strict=True):
+            is_whole = (made[axis].length, given[axis].length) == (site.output[axis], spec.x.shape[axis])
+            windows.append(window if is_whole else window.narrowed(made[axis], given[axis]))
+        return Piece(replace(spec, windows=tuple(windows)), made)
 
     return Rule(axes, restate)
 
 
-def explicit_padding(parts: Sequence[Window]) -> dict[str, Any]:
-    return {"auto_pad": None, "pads": [*(part.before for part in parts), *(max(0, part.after) for part in parts)]}
+def _windows_with_halo(site: Site, spec: ops.Pool) -> Rule:
+    """Padding is no part of a pool's result, so no copy can stand in for it.
+
+    A piece keeps SAME padding. It reads so much more that the results which its false edges spoil can be cropped.
+    """
+    axes = site.same([0], spec.x)
+    for axis, window in zip(spec.spatial_axes, spec.windows, strict=True):
+        link = Link(axis, _aligned_footprint(window, spec.x.shape[axis]))
+        axes[axis] = Axis(site.output[axis], {spec.x.slot: link}, needs_copy=True)
+
+    def restate(made: Box, read: Sequence[Box]) -> Piece:
+        box = list(made)
+        for axis, window in zip(spec.spatial_axes, spec.windows, strict=True):
+            start, stop = read[spec.x.slot][axis]
+            box[axis] = Span(start // window.stride, -(-stop // window.stride))
+        return Piece(spec, tuple(box))
+
+    return Rule(axes, restate)
 
 
-def _with_channels(site: Site, spatial: Rule, filters: Axis, summed: Axis | None) -> Rule:
+def _aligned_footprint(window: Window, size: int) -> Footprint:
+    """SAME pads a stretch as it pads the whole, if both begin and end alike relative to the stride."""
+    start = -window.before // window.stride * window.stride
+    stop = window.reach - window.before
+    return Footprint(size, window.stride, start, stop + (size - stop) % window.stride)
+
+
+def _with_channels(site: Site, spec: ops.Filtering, spatial: Rule) -> Rule:
     """Add the channels to a convolution's rule: whole groups if it has several, or else any filters, or a sum."""
-    groups, channels = site.attributes.get("group", 1), site.shapes[0][1]
-    if groups == 1:
-        return Rule({**spatial.axes, 1: filters, **({SUMMED: summed} if summed else {})}, spatial.restate, addend=2)
-    grain = filters.size // groups
-    links = {**filters.links, 0: Link(1, Footprint.of_groups(channels, grain, channels // groups))}
+    x, weights, axis = spec.x, spec.weights, spec.channel_axis
+    given, made = spec.channels(x), site.output[axis]
+    weight_axes = list(spec.weight_order.replace("S", "S" * len(spec.windows)))
+    per_filter = [*scaling_slots(weights), *([spec.bias.slot] if spec.bias else [])]
+    links = {**site.direct(made, {weights.slot: weight_axes.index("O"), **dict.fromkeys(per_filter, 0)}).links}
+    if spec.groups == 1:
+        axes = {**spatial.axes, axis: Axis(made, links, by_filter=True)}
+        if x.scaling is None:
+            axes[SUMMED] = site.direct(given, {x.slot: axis, weights.slot: weight_axes.index("I")})
+        return replace(spatial, axes=axes, bias_slot=weights.slot + 1)
 
-    def restate(made: Box, read: Sequence[Box]) -> Changes:
-        return Changes({**spatial.restate(made, read).attributes, "group": made[1].length // grain})
+    grain = made // spec.groups
+    groups = Footprint.of_groups(given, grain, given // spec.groups)
+    links[x.slot] = Link(axis, groups)
+    if spec.weight_order == "IOS":
+        links[weights.slot] = Link(0, groups)
 
-    return Rule({**spatial.axes, 1: Axis(filters.size, links, grain)}, restate)
+    def restate(box: Box, read: Sequence[Box]) -> Piece:
+        assert spatial.restate is not None
+        narrowed = spatial.restate(box, read).spec
+        assert isinstance(narrowed, ops.Filtering)
+        return Piece(replace(narrowed, groups=box[axis].length // grain), box)
+
+    return Rule({**spatial.axes, axis: Axis(made, links, grain, by_filter=True)}, restate)
 
 
-def pad(site: Site) -> Rule:
-    mode, sizes = site.attributes.get("mode", "constant"), site.shapes[0]
-    amounts, named = site.setting("pads", 1), site.setting("axes", 3, range(site.rank))
-    stated = {axis % site.rank: (amounts[index], amounts[index + len(named)]) for index, axis in enumerate(named)}
-    pads = [stated.get(axis, (0, 0)) for axis in range(site.rank)]
-    axes = {}
-    for axis, (size, (before, after)) in enumerate(zip(sizes, pads, strict=True)):
-        continues = mode in ("edge", "reflect") and 0 <= min(before, after) <= max(before, after) < size
-        if mode == "constant" or continues or before == after == 0:
-            footprint = Footprint.of_padding(size, before, after, mode == "reflect")
-            axes[axis] = Axis(site.output[axis], {0: Link(axis, footprint)})
+def pad(site: Site, spec: ops.Pad) -> Rule:
+    axes, mirrors = {}, spec.mode in ("reflect", "symmetric")
+    for axis, (size, (before, after)) in enumerate(zip(spec.x.shape, spec.amounts, strict=True)):
+        continues = spec.mode != "wrap" and 0 <= min(before, after) <= max(before, after) < size
+        if spec.mode == "constant" or continues or before == after == 0:
+            axes[axis] = Axis(site.output[axis], {0: Link(axis, Footprint.of_padding(size, before, after, mirrors))})
 
-    def restate(made: Box, read: Sequence[Box]) -> Changes:
-        own, spans = list(pads), list(made)
+    def restate(made: Box, read: Sequence[Box]) -> Piece:
+        amounts, box = list(spec.amounts), list(made)
         for axis in axes:
-            start, stop = (place + pads[axis][0] for place in read[0][axis])
-            if read[0][axis].length < sizes[axis] or made[axis].length < site.output[axis]:
-                own[axis] = (max(0, start - made[axis].start), max(0, made[axis].stop - stop))
-                spans[axis] = Span(start - own[axis][0], stop + own[axis][1])
-        flat = [pair[side] for side in (0, 1) for pair in own]
-        if "pads" in site.attributes:
-            return Changes({"pads": flat}, made=tuple(spans))
-        return Changes(inputs={1: flat, 3: None}, made=tuple(spans))
+            if read[0][axis].length < spec.x.shape[axis] or made[axis].length < site.output[axis]:
+                start, stop = (index + spec.amounts[axis][0] for index in read[0][axis])
+                before, after = amounts[axis] = (max(0, start - made[axis].start), max(0, made[axis].stop - stop))
+                box[axis] = Span(start - before, stop + after)
+        return Piece(replace(spec, amounts=tuple(amounts)), tuple(box))
 
-    return Rule(axes, restate)
+    obstacle = "its padding wraps around, or is wider than its input" if len(axes) < site.rank else ""
+    return Rule(axes, restate, obstacle=obstacle)
 
 
-def resize(site: Site) -> Rule:
-    """Enlarging by a whole factor looks the same everywhere, so a piece is right but for a margin at its edges."""
-    attributes, sizes, modern = site.attributes, site.shapes[0], site.node.op == "Resize" and site.opset > 10
-    placing = attributes.get("coordinate_transformation_mode", "half_pixel") if modern else "asymmetric"
-    if (
-        placing not in (*_SHIFTABLE, "align_corners")
-        or attributes.get("keep_aspect_ratio_policy", "stretch") != "stretch"
-    ):
-        return Rule({})
-    named = [axis % site.rank for axis in attributes.get("axes", range(site.rank))]
-    by_size = modern and site.has(3) and site.shapes[3] != (0,)
-    scales = [site.output[axis] / sizes[axis] for axis in named] if by_size else site.setting("scales", 1 + modern)
-    factors = dict(zip(named, scales, strict=True))
-    mode, rounding = attributes.get("mode", "nearest"), attributes.get("nearest_mode", "round" if modern else "floor")
-    repeats = mode == "nearest" and rounding.startswith("floor" if placing == "asymmetric" else "round")
+def resize(site: Site, spec: ops.Resize) -> Rule:
+    """Enlarging by a whole factor looks the same everywhere, so a piece is right but for a halo at its edges."""
+    if spec.coordinates not in (*_SHIFTABLE, "align_corners"):
+        return Rule({}, obstacle=f"its coordinates are {spec.coordinates}. Export it with half_pixel coordinates")
+    rounding = "floor" if spec.coordinates in _ROUNDING_DOWN else "round"
+    repeats = spec.mode == "nearest" and spec.rounding.startswith(rounding)
+    # ONNX's tf_half_pixel_for_nn shifts even an axis that keeps its size, unless it rounds down.
+    shifts = spec.coordinates == "tf_half_pixel_for_nn" and not repeats
+    axes, obstacle = {}, ""
+    for axis, (size, factor) in enumerate(zip(spec.x.shape, spec.scales, strict=True)):
+        reason = "its coordinates are tf_half_pixel_for_nn" if shifts else _resize_obstacle(site, spec, factor)
+        if reason:
+            obstacle = reason
+        else:
+            halo = 0 if factor == 1 or repeats else _HALOS[spec.mode]
+            link = Link(axis, Footprint.of_groups(size, int(factor), 1, halo))
+            axes[axis] = Axis(site.output[axis], {0: link}, int(factor))
+
+    def restate(made: Box, read: Sequence[Box]) -> Piece:
+        box = list(made)
+        for number, axis in axes.items():
+            box[number] = Span(read[0][number].start * axis.grain, read[0][number].stop * axis.grain)
+        return Piece(spec, tuple(box))
+
+    return Rule(axes, restate, obstacle=obstacle)
+
+
+def _resize_obstacle(site: Site, spec: ops.Resize, factor: float) -> str:
+    if factor == 1:
+        return ""
+    if spec.coordinates == "align_corners":
+        return (
+            "under align_corners every row and column is sampled differently. "
+            "Export it with half_pixel coordinates (align_corners=False)"
+        )
+    if factor != int(factor):
+        return f"its scale of {factor:.4g} is not a whole number. Choose a whole scale"
+    if site.dialect.bit_exact and int(factor).bit_count() > 1:
+        return f"at a scale of {factor:g} its pieces would round differently. Choose a power of 2"
+    return ""
+
+
+def strided_slice(site: Site, spec: ops.Slice) -> Rule:
+    if site.output != tuple(map(len, spec.ranges)):
+        return Rule({}, obstacle="it also drops an axis")
     axes = {}
-    for axis, size in enumerate(sizes):
-        factor = factors.get(axis, 1)
-        if factor == 1 or (factor == int(factor) and placing in _SHIFTABLE):
-            margin = 0 if factor == 1 or repeats else _MARGINS[mode]
-            links = {0: Link(axis, Footprint.of_groups(size, int(factor), 1, margin))}
-            axes[axis] = Axis(site.output[axis], links, int(factor))
+    for axis, (size, taken) in enumerate(zip(spec.x.shape, spec.ranges, strict=True)):
+        if taken.step > 0:
+            link = Link(axis, Footprint(size, taken.step, taken.start, taken.start + 1))
+            axes[axis] = Axis(len(taken), {spec.x.slot: link})
 
-    def restate(made: Box, read: Sequence[Box]) -> Changes:
-        spans = list(made)
-        for axis, own in axes.items():
-            spans[axis] = Span(read[0][axis].start * own.grain, read[0][axis].stop * own.grain)
-        shape = box_shape(tuple(spans))
-        return Changes(inputs={3: [shape[axis] for axis in named]} if by_size else {}, made=tuple(spans))
-
-    return Rule(axes, restate)
-
-
-def strided_slice(site: Site) -> Rule:
-    starts, ends, sizes = site.setting("starts", 1), site.setting("ends", 2), site.shapes[0]
-    named, steps = site.setting("axes", 3, range(len(starts))), site.setting("steps", 4, [1] * len(starts))
-    stated = {axis % site.rank: row for axis, *row in zip(named, starts, ends, steps, strict=True)}
-    axes = {}
-    for axis, size in enumerate(sizes):
-        start, _, step = slice(*stated.get(axis, [None])).indices(size)
-        if step > 0:
-            axes[axis] = Axis(site.output[axis], {0: Link(axis, Footprint(size, step, start, start + 1))})
-
-    def restate(made: Box, read: Sequence[Box]) -> Changes:
-        rows = dict(stated)
-        for axis in stated.keys() & axes.keys():
-            footprint = axes[axis].links[0].footprint
-            start = footprint.start + made[axis].start * footprint.step - read[0][axis].start
-            rows[axis] = [start, start + (made[axis].length - 1) * footprint.step + 1, footprint.step]
-        first, last, strides = zip(*rows.values(), strict=True)
-        if "starts" in site.attributes:
-            return Changes({"starts": first, "ends": last, "axes": list(rows)})
-        return Changes(inputs={1: first, 2: last, 3: list(rows), 4: strides})
+    def restate(made: Box, read: Sequence[Box]) -> Piece:
+        ranges = list(spec.ranges)
+        for axis in axes:
+            taken, origin = ranges[axis][slice(*made[axis])], read[spec.x.slot][axis].start
+            ranges[axis] = range(taken[0] - origin, taken[-1] - origin + 1, taken.step)
+        return Piece(replace(spec, ranges=tuple(ranges)), made)
 
     return Rule(axes, restate)

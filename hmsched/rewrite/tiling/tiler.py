@@ -1,72 +1,158 @@
-"""From estimates to models: make the cuts that the search chooses, and plan the result."""
+"""From estimates to versions: write out the tilings that the search finds, and measure them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import count
+from typing import NamedTuple
 
 from hmsched.memory.state import Conflict
-from hmsched.rewrite.tiling.cutting import apply_cuts
-from hmsched.rewrite.tiling.estimate import Offer
+from hmsched.rewrite.tiling.cutting import tile
 from hmsched.rewrite.tiling.profile import Profile
-from hmsched.rewrite.tiling.search import MOST_NODES, Effort, Search
-from hmsched.rewrite.tiling.trace import Cut
-from hmsched.rewrite.tiling.trials import Trial, Trials
+from hmsched.rewrite.tiling.search import MOST_NODES, Effort, Search, Tiling
+from hmsched.rewrite.versions import Limits, Version
 
-_ATTEMPTS = 4
+_PEAK_ERROR = 1.05  # an estimated peak is seldom more than this times the true one
+_NODES_ERROR = 1.25  # the same for the added nodes
+_MULTIPLICATIONS_ERROR = 1.02
 _FEW_NODES = 1_500  # so many pieces still pack without gaps, and may end up smaller than more would
+_PATIENCE = 4_000  # nodes of versions that are packed in vain, before tilings that look no better are passed over
+_MOST_MISSES = 4  # after that
+_FINALISTS = 8  # tilings that are measured in the search for the least RAM
+
+
+class _Rung(NamedTuple):
+    """A tiling of one of the starts."""
+
+    start: int
+    tiling: Tiling
 
 
 class Tiler:
-    """Tiles a model that is given in one or more orders; a cut takes in steps that follow one another in one."""
+    """Tiles a model that is given in one or more orders; a cascade takes in steps that follow one another in one."""
 
-    def __init__(self, trials: Trials, starts: Sequence[Trial], most_macs: int, effort: Effort) -> None:
-        self._trials, self._start, self._most_macs = trials, starts[0], most_macs
-        profiles = (Profile(start.model, start.graph, start.plan, trials.sharing) for start in starts)
-        extra, share = most_macs - self._start.macs, effort._replace(work=effort.work // len(starts))
-        self._searches = [Search(profile, extra, share, trials.tick) for profile in profiles]
-        self._made: dict[tuple[Search, tuple[Cut, ...]], Trial | None] = {}
+    def __init__(self, starts: Sequence[Version], most_multiplications: int, effort: Effort) -> None:
+        self._starts, self._setting, self._most_multiplications = starts, starts[0].setting, most_multiplications
+        extra, share = (
+            most_multiplications - starts[0].multiplications,
+            effort._replace(work=effort.work // len(starts)),
+        )
+        self._searches = [Search(Profile(start), extra, share) for start in starts]
+        self._beside_bytes = [start.ram_with(start.timeline.peak) - start.timeline.peak for start in starts]
+        self._tiers: list[list[_Rung]] = []
+        self._is_finished = False
+        self._versions: dict[_Rung, Version | None] = {}
 
-    @property
-    def made(self) -> list[Trial]:
-        """Every tiling so far, those that missed their aim included."""
-        return [trial for trial in self._made.values() if trial]
+    def within(self, limits: Limits) -> Version | None:
+        """The cheapest tiling that is found within the limits.
 
-    def within(self, budget: int) -> Trial | None:
-        """The cheapest tiling that is found within the budget."""
-        limit = budget
-        for attempt in range(_ATTEMPTS):
-            found = [(search, offers) for search in self._searches if (offers := search.cheapest(limit)) is not None]
-            if not found:
-                return None
-            search, offers = min(found, key=lambda pair: _price(pair[1]))
-            trial = self._make(search, offers)
-            if trial is None or trial.arena_bytes <= budget:
-                return trial
-            # The estimate was low, or the pieces pack with gaps: aim lower, by more each time.
-            limit = min(limit, search.peak_of(offers)) - (trial.arena_bytes - budget) - budget * attempt // 50
+        A loose budget needs only the upper tiers to be surveyed. So that a tighter one never gets a cheaper model, a
+        tier offers nothing that costs less than the bottom of the tier above.
+        """
+        least_cost = (0, 0)
+        for rungs in self._each_tier():
+            if found := self._cheapest(rungs, limits, least_cost):
+                return found
+            is_last = self._is_finished and rungs is self._tiers[-1]
+            if rungs and not is_last and (bottom := self._version(min(rungs, key=self._size_bytes))):
+                least_cost = max(least_cost, bottom.cost)
         return None
 
-    def smallest(self, most_macs: int) -> Trial | None:
-        """The tiling with the least arena that is found within so many multiplications."""
+    def smallest(self, most_multiplications: int) -> Version | None:
+        """The smallest tiling that is found within so many multiplications."""
+        extra = most_multiplications - self._starts[0].multiplications
         best = None
-        for most_nodes in (MOST_NODES, _FEW_NODES):
-            found = [(search, search.smallest(most_macs - self._start.macs, most_nodes)) for search in self._searches]
-            search, offers = min(found, key=lambda pair: (pair[0].peak_of(pair[1]), _price(pair[1])))
-            if best is None or search.peak_of(offers) < best.arena_bytes:
-                trial = self._make(search, offers)
-                best = trial if best is None or (trial and trial.arena_bytes <= best.arena_bytes) else best
+        for rung in self._finalists(extra):
+            if best is None or self._size_bytes(rung) < best.size_bytes * _PEAK_ERROR:
+                version = self._version(rung)
+                if version and (best is None or self._is_smaller(version, best)):
+                    best = version
         return best
 
-    def _make(self, search: Search, offers: Sequence[Offer]) -> Trial | None:
-        cuts = tuple(offer.cut for offer in offers)
-        key = (search, cuts)
-        if key not in self._made:
-            model = apply_cuts(search.profile, cuts)
-            self._made[key] = None
-            with suppress(Conflict):  # the pieces might leave no order in which a state stays in its place
-                trial = self._trials.run(model, self._start.notes)
-                self._made[key] = trial if trial.macs <= self._most_macs else None
-        return self._made[key]
+    def _is_smaller(self, version: Version, best: Version) -> bool:
+        limits = Limits(ram_bytes=best.size_bytes) if self._setting.seeks_ram else Limits(best.size_bytes)
+        return version.fits(limits) and (version.size_bytes, version.cost) < (best.size_bytes, best.cost)
 
+    def _finalists(self, extra_multiplications: int) -> Iterator[_Rung]:
+        self._finish()
+        if self._setting.seeks_ram:
+            rungs = (rung for tier in self._each_tier() for rung in tier)
+            allowed = [rung for rung in rungs if rung.tiling.extra_multiplications <= extra_multiplications]
+            yield from sorted(allowed, key=self._size_bytes)[:_FINALISTS]
+            return
+        for most_nodes in (MOST_NODES, _FEW_NODES):
+            found = (search.smallest(extra_multiplications, most_nodes) for search in self._searches)
+            yield min((_Rung(*numbered) for numbered in enumerate(found)), key=lambda rung: rung.tiling[:3])
 
-def _price(offers: Sequence[Offer]) -> tuple[int, int]:
-    return sum(offer.extra_macs for offer in offers), sum(offer.extra_nodes for offer in offers)
+    def _each_tier(self) -> Iterator[list[_Rung]]:
+        for number in count():
+            if number == len(self._tiers):
+                if self._is_finished:
+                    return
+                self._tiers.append(self._next_tier())
+            yield self._tiers[number]
+
+    def _next_tier(self) -> list[_Rung]:
+        """Where RAM is sought, a lower peak need not be smaller, so there is only one tier."""
+        tops = [search.lowest_bytes for search in self._searches]
+        if self._setting.seeks_ram or not all(search.descend() for search in self._searches):
+            for search in self._searches:
+                search.finish()
+            self._is_finished = True
+        ladders = (search.ladder(top) for search, top in zip(self._searches, tops, strict=True))
+        return list(dict.fromkeys(_Rung(start, tiling) for start, ladder in enumerate(ladders) for tiling in ladder))
+
+    def _finish(self) -> None:
+        for _ in self._each_tier():
+            pass
+
+    def _cheapest(self, rungs: Sequence[_Rung], limits: Limits, least_cost: tuple[int, int]) -> Version | None:
+        best: Version | None = None
+        wasted_nodes = misses = 0
+        margin_bytes = None  # once patience is out: how far below the limits an estimate must lie
+        for rung in sorted(rungs, key=lambda rung: (*rung.tiling[1:3], rung.tiling.peak_bytes)):
+            if self._excess_bytes(rung, limits, _PEAK_ERROR) > 0 or (best and not self._may_cost_less(rung, best)):
+                continue
+            if margin_bytes is not None and self._excess_bytes(rung, limits) > -margin_bytes:
+                continue
+            version = self._version(rung)
+            if not version or version.cost < least_cost or (best and version.cost >= best.cost):
+                continue
+            if version.fits(limits):
+                best = version
+                continue
+            is_packed = version.may_fit(limits)
+            wasted_nodes += len(version.graph.nodes) if is_packed else len(version.graph.nodes) // 8
+            if wasted_nodes > _PATIENCE:
+                arena_bytes = version.arena_bytes if is_packed else version.timeline.peak
+                excess_bytes = limits.excess_bytes(arena_bytes, version.ram_with(arena_bytes))
+                margin_bytes, misses = excess_bytes - self._excess_bytes(rung, limits), misses + 1
+                if best or misses > _MOST_MISSES:
+                    break
+        return best
+
+    def _may_cost_less(self, rung: _Rung, best: Version) -> bool:
+        start, (multiplications, nodes) = self._starts[rung.start], best.cost
+        extra_multiplications = multiplications - start.cost[0]
+        if extra_multiplications and rung.tiling.extra_multiplications < extra_multiplications:
+            return True
+        is_near = rung.tiling.extra_multiplications <= extra_multiplications * _MULTIPLICATIONS_ERROR
+        return is_near and rung.tiling.extra_nodes <= (nodes - len(start.graph.nodes) + 2) * _NODES_ERROR
+
+    def _size_bytes(self, rung: _Rung) -> int:
+        beside_bytes = self._beside_bytes[rung.start] + rung.tiling.overhead_bytes
+        return rung.tiling.peak_bytes + (beside_bytes if self._setting.seeks_ram else 0)
+
+    def _excess_bytes(self, rung: _Rung, limits: Limits, error: float = 1) -> int:
+        return limits.excess_bytes(rung.tiling.peak_bytes / error, self._size_bytes(rung) / error)
+
+    def _version(self, rung: _Rung) -> Version | None:
+        """None if it takes too many multiplications, or leaves no order in which a state stays in its place."""
+        if rung not in self._versions:
+            self._versions[rung] = None
+            start, cascades = self._starts[rung.start], rung.tiling.cascades
+            graph = tile(self._searches[rung.start].profile, cascades)
+            version = Version(self._setting, graph, start.repeats) if cascades else start
+            with suppress(Conflict):
+                if version.multiplications <= self._most_multiplications and (not start.memory.state or version.memory):
+                    self._versions[rung] = version
+        return self._versions[rung]

@@ -15,8 +15,13 @@ from hmsched.plans import Options, Plan, Verification
 from hmsched.targets.generic import Generic
 from hmsched.targets.tflm.kernels import ALIGNMENT, KERNELS, REFERENCE
 from hmsched.targets.tflm.overlap import overlap_of
+from hmsched.targets.tflm.refusals import MOST_CONCAT_INPUTS
+from hmsched.targets.tflm.resolver import added_operators
 from hmsched.targets.tflm.scratch import scratch_requests
 from hmsched.targets.tflm.sharing import SHARING, sharing_twins
+from hmsched.targets.tflm.tail import node_bytes, tail_of
+
+_COPY_BYTES = 72  # of tail, on average: 44 for a SLICE, 84 for a CONCATENATION and 108 for a PAD
 
 _REFERENCE_NOTE = (
     "The figures hold for the reference kernels. With CMSIS-NN, choose --target tflm-cmsis-dsp or tflm-cmsis-mve."
@@ -30,6 +35,7 @@ class Micro(Generic):
     alignment = ALIGNMENT
     rounds_sizes = True
     inplace = SHARING
+    most_concat_inputs = MOST_CONCAT_INPUTS
     arena_name = "head"
     stock_planners = FrozenDict(tflm="TFLite Micro")
 
@@ -74,6 +80,19 @@ class Micro(Generic):
 
         assert plan.graph is not None
         return tflite_ram(plan) if _is_tflite(plan.graph) else onnx_ram(plan, plan.graph)
+
+    def ram_bytes(self, graph: Graph, arena_bytes: int) -> int:
+        if graph.source and graph.source.format == "tflite":
+            return tail_of(graph, KERNELS[self.name]).ram_bytes(arena_bytes)
+        return arena_bytes
+
+    def overhead_bytes(self, graph: Graph, node: Node | None) -> int:
+        if graph.source and graph.source.format == "tflite":
+            return node_bytes(graph, node, KERNELS[self.name]) if node else _COPY_BYTES
+        return 0
+
+    def setup_lines(self, original: Graph, rewritten: Graph) -> list[str]:
+        return added_operators(original, rewritten) if original.source and original.source.format == "tflite" else []
 
     def describe(self, plan: Plan) -> list[str]:
         from hmsched.targets.tflm.ram import tail_lines

@@ -2,9 +2,10 @@
 
 from collections.abc import Container, Sequence
 
-from hmsched.rewrite.repeats.moves import Move, best_move, idle_blocks
-from hmsched.rewrite.repeats.tasks import Tasks
-from hmsched.rewrite.repeats.trace import Block, Trace
+from hmsched.memory.repeats import Block
+from hmsched.rewrite.recompute.moves import Move, best_move, idle_blocks
+from hmsched.rewrite.recompute.tasks import Tasks
+from hmsched.rewrite.recompute.trace import Trace
 
 # Effort is counted and not timed, so that the same input gives the same file. A unit is one step of one trace.
 _EFFORT = 2_500_000
@@ -15,10 +16,10 @@ _CLOSE_ENOUGH = 0.005  # of the peak, in the search for the lowest
 class Search:
     """Greedy: repeat what removes the most excess for each multiplication, then take back what was not needed."""
 
-    def __init__(self, tasks: Tasks, orders: Sequence[Sequence[int]], extra_macs: int) -> None:
+    def __init__(self, tasks: Tasks, orders: Sequence[Sequence[int]], extra_multiplications: int) -> None:
         self._tasks = tasks
         self._starts = [Trace(tasks, order) for order in dict.fromkeys(map(tuple, orders))]
-        self._most_macs = self._starts[0].macs + extra_macs
+        self._most_multiplications = self._starts[0].multiplications + extra_multiplications
         self._effort = 0
 
     def cheapest(self, target: int) -> Trace | None:
@@ -53,7 +54,7 @@ class Search:
 
     def _move(self, trace: Trace, block: Block, target: int) -> Move | None:
         self._effort -= _MOVE_EFFORT
-        return best_move(trace, block, target, self._most_macs - trace.macs)
+        return best_move(trace, block, target, self._most_multiplications - trace.multiplications)
 
     def _lowered(self, trace: Trace, target: int, spared: Container[str] = ()) -> Trace:
         """As near to the target as greed gets, without dropping the tensors in `spared`."""
@@ -76,9 +77,9 @@ class Search:
                 worth, fresh = {}, True
                 continue
             move, name = best
-            tried = self._trace([*trace.order[: move.place], *move.steps, *trace.order[move.place :]])
+            tried = self._trace([*trace.order[: move.position], *move.steps, *trace.order[move.position :]])
             # Only progress counts, for two moves can undo each other.
-            if tried.macs <= self._most_macs and _excess(tried, target) < _excess(trace, target):
+            if tried.multiplications <= self._most_multiplications and _excess(tried, target) < _excess(trace, target):
                 trace, fresh = tried, False
             else:
                 worth[name] = 0
@@ -89,9 +90,9 @@ class Search:
         seen: set[tuple[int, int]] = set()
         repeats = _repeats(trace)
         while repeats and self._effort > -_EFFORT:
-            key, place = repeats.pop()
-            if key not in seen and _has_room(trace, place, target):
-                tried = self._trace(trace.order[:place] + trace.order[place + 1 :])
+            key, position = repeats.pop()
+            if key not in seen and _has_room(trace, position, target):
+                tried = self._trace(trace.order[:position] + trace.order[position + 1 :])
                 if tried.peak <= target:
                     trace, repeats = tried, _repeats(tried)
                     continue
@@ -99,12 +100,12 @@ class Search:
         return trace
 
     def _exchanged(self, trace: Trace, target: int) -> Trace:
-        """Keep a tensor after all and drop others in its place, for as long as that is cheaper."""
+        """Keep a tensor after all and drop others instead, for as long as that is cheaper."""
         repeats = _repeats(trace)
         while repeats and self._effort > 0:
-            (step, _), place = repeats.pop()
-            kept = self._trace(trace.order[:place] + trace.order[place + 1 :])
-            if kept.macs < trace.macs:
+            (step, _), position = repeats.pop()
+            kept = self._trace(trace.order[:position] + trace.order[position + 1 :])
+            if kept.multiplications < trace.multiplications:
                 tried = self._lowered(kept, target, self._tasks.steps[step].makes)
                 if tried.peak <= target and (tried := self._pruned(tried, target)).cost < trace.cost:
                     trace, repeats = tried, _repeats(tried)
@@ -116,26 +117,28 @@ def _excess(trace: Trace, target: int) -> tuple[int, float]:
 
 
 def _repeats(trace: Trace) -> list[tuple[tuple[int, int], int]]:
-    """Each repeat as its step and its number, with its place; last those whose removal may save the most."""
+    """Each repeat as its step and its number, with its position; last those whose removal may save the most."""
     steps = trace.tasks.steps
     runs: dict[int, int] = {}
     behind: dict[str, float] = {}  # the cost of the dearest chain of repeats that ends in a tensor
     found = []
-    for place, step in enumerate(trace.order):
+    for position, step in enumerate(trace.order):
         runs[step] = runs.get(step, 0) + 1
         if runs[step] > 1:
             task = steps[step]
-            cost = task.cost + (0 if task.macs else max((behind.get(name, 0) for name in task.reads), default=0))
+            cost = task.cost + (
+                0 if task.multiplications else max((behind.get(name, 0) for name in task.reads), default=0)
+            )
             behind.update(dict.fromkeys(task.makes, cost))
-            found.append((cost, (step, runs[step]), place))
-    return [(key, place) for _, key, place in sorted(found)]
+            found.append((cost, (step, runs[step]), position))
+    return [(key, position) for _, key, position in sorted(found)]
 
 
-def _has_room(trace: Trace, place: int, target: int) -> bool:
-    """A quick test of whether the earlier copy might stay until `place`, if what is held for the repeat went."""
-    task = trace.tasks.steps[trace.order[place]]
-    earlier = trace.copy_before(task.makes[0], place).block
-    sources = (trace.copy_before(name, place).block for name in task.reads)
-    freed = sum(block.bytes for block in sources if block.death == place and block.uses[0] < trace.peak_place)
-    between = trace.during[earlier.death + 1 : place]
+def _has_room(trace: Trace, position: int, target: int) -> bool:
+    """A quick test of whether the earlier copy might stay until `position`, if what is held for the repeat went."""
+    task = trace.tasks.steps[trace.order[position]]
+    earlier = trace.copy_before(task.makes[0], position).block
+    sources = (trace.copy_before(name, position).block for name in task.reads)
+    freed = sum(block.bytes for block in sources if block.death == position and block.uses[0] < trace.peak_position)
+    between = trace.during[earlier.death + 1 : position]
     return len(task.makes) > 1 or bool(between.max(initial=0) + earlier.bytes - freed <= target)

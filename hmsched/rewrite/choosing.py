@@ -1,0 +1,87 @@
+"""The search over all rewrites: for the cheapest version within limits, or for the smallest."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from hmsched.rewrite.recompute.rewriting import recomputed, with_repeats
+from hmsched.rewrite.tiling.search import BRIEF, THOROUGH
+from hmsched.rewrite.tiling.squeeze_excite import order_with_two_passes
+from hmsched.rewrite.tiling.tiler import Tiler
+from hmsched.rewrite.versions import Limits, Version
+
+_LATER_ROUNDS = 2  # each rewrites the smallest version of the one before
+_PROGRESS = 0.98  # a round that saves less than this leaves is the last
+_REWRITABLE_NODES, _REWRITABLE_GROWTH = 2500, 1200  # beyond either, another round takes long and gains little
+_SHARES = (3 / 4, 1 / 2, 1 / 3, 1 / 4, 1 / 6, 1 / 10, 1 / 20)  # of the first size: the limits of the trade-off
+
+
+def smallest_of(versions: Iterable[Version | None]) -> Version:
+    return min(filter(None, versions), key=lambda version: (version.size_bytes, version.cost))
+
+
+def _cheapest_of(versions: Iterable[Version | None], limits: Limits) -> Version | None:
+    by_cost = sorted(filter(None, versions), key=lambda version: version.cost)
+    return next((version for version in by_cost if version.fits(limits)), None)
+
+
+class Chooser:
+    """Tiles and recomputes; and while the limits are not met, does both again to the smallest result."""
+
+    def __init__(self, starts: Sequence[Version], most_multiplications: int) -> None:
+        self._starts, self._first, self._most_multiplications = starts, starts[0], most_multiplications
+        self._setting = self._first.setting
+
+    def choose(self, limits: Limits | None) -> Version:
+        """The cheapest version that is found within the limits, or else the smallest."""
+        if limits and (start := _cheapest_of(self._starts, limits)):
+            return start
+        best = self._round(self._tiler, self._first, limits)
+        fits = bool(limits and best.fits(limits))
+        if fits and best.cost[0] == self._first.cost[0]:
+            return best
+        best = self._better([best, *self._starts, self._in_two_passes(best, fits, limits)], limits)
+        least_bytes = smallest_of(self._starts).size_bytes
+        most_nodes = min(_REWRITABLE_NODES, len(self._first.graph.nodes) + _REWRITABLE_GROWTH)
+        for _ in range(_LATER_ROUNDS):
+            is_promising = best.size_bytes <= least_bytes * _PROGRESS and len(best.graph.nodes) <= most_nodes
+            if not is_promising or (limits and best.fits(limits)):
+                break
+            least_bytes = best.size_bytes
+            best = self._better(
+                [best, self._round(Tiler([best], self._most_multiplications, BRIEF), best, limits)], limits
+            )
+        return best
+
+    def between(self, smallest: Version) -> list[Version]:
+        """What some limits between the first size and the smallest would get, and the smallest for no extra work."""
+        found = [self._tiler.smallest(self._first.cost[0])] if smallest.cost[0] > self._first.cost[0] else []
+        for share in _SHARES:
+            size = int(self._first.size_bytes * share)
+            if size > smallest.size_bytes * 1.1:
+                found.append(self._tiler.within(Limits(ram_bytes=size) if self._setting.seeks_ram else Limits(size)))
+        return [version for version in found if version]
+
+    @cached_property
+    def _tiler(self) -> Tiler:
+        return Tiler(self._starts, self._most_multiplications, THOROUGH)
+
+    def _round(self, tiler: Tiler, start: Version, limits: Limits | None) -> Version:
+        tiled = limits and tiler.within(limits)
+        # Repeats are looked for even if a tiling fits, since they may cost less.
+        repeated = list(recomputed(start, limits, tiled.cost[0] if tiled else self._most_multiplications, bool(tiled)))
+        if limits and (cheapest := _cheapest_of([tiled, *repeated], limits)):
+            return cheapest
+        return smallest_of([start, tiler.smallest(self._most_multiplications), *repeated])
+
+    def _in_two_passes(self, best: Version, fits: bool, limits: Limits | None) -> Version | None:
+        first, most = self._first, best.cost[0] if fits else self._most_multiplications
+        goal_bytes = best.arena_bytes - limits.excess_bytes(best.arena_bytes, best.ram_bytes) if limits else 0
+        extra = most - first.multiplications
+        order = order_with_two_passes(first.graph, self._setting.dialect, best.arena_bytes, goal_bytes, extra)
+        if order is None:
+            return None
+        twice = with_repeats(first, order)
+        return self._round(Tiler([twice], self._most_multiplications, THOROUGH), twice, limits)
+
+    def _better(self, versions: Sequence[Version | None], limits: Limits | None) -> Version:
+        return (limits and _cheapest_of(versions, limits)) or smallest_of(versions)
