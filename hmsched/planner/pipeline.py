@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from hmsched.clock import Clock
 from hmsched.errors import about
-from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph
 from hmsched.graph.fuse import FUSION_NOTE
 from hmsched.planner.target import Target
@@ -18,18 +17,11 @@ def plan_graph(graph: Graph, target: Target, options: Options) -> Plan:
         plan = target.plan(graph, options, Clock(options.time_limit, options.progress))
         fusion_notes = (FUSION_NOTE,) if options.fuse else ()
         plan = replace(plan, notes=(*graph.notes, *target.notes, *fusion_notes, *plan.notes))
-        plan = with_ram(replace(plan, loaded_graph=graph, host_kernel=target.host_kernel), target)
+        plan = replace(plan, loaded_graph=graph, host_kernel=target.host_kernel)
+        plan = plan if plan.ram else with_ram(plan, target)
         refuse_faults(target.faults(plan))
         return plan
 
 
 def with_ram(plan: Plan, target: Target) -> Plan:
-    ram = target.ram(plan)
-    return replace(
-        plan,
-        ram_bytes=sum(ram.parts.values()),
-        ram=FrozenDict(ram.parts),
-        ram_exact=ram.exact,
-        loads=ram.loads,
-        notes=tuple(dict.fromkeys((*plan.notes, *ram.notes))),
-    )
+    return target.ram(plan).recorded_in(plan)

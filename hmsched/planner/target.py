@@ -10,6 +10,7 @@ from typing import Any
 
 from hmsched.clock import Clock
 from hmsched.errors import Error
+from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph, Node
 from hmsched.graph.fuse import Pattern
 from hmsched.memory import REUSE, Sharing
@@ -34,6 +35,16 @@ class Ram:
     exact: bool = True  # if not, a note says which part is an estimate or unknown
     notes: tuple[str, ...] = ()
     loads: bool = True  # whether the runtime can load the model at all
+
+    def recorded_in(self, plan: Plan) -> Plan:
+        return replace(
+            plan,
+            ram_bytes=sum(self.parts.values()),
+            ram=FrozenDict(self.parts),
+            ram_exact=self.exact,
+            loads=self.loads,
+            notes=tuple(dict.fromkeys((*plan.notes, *self.notes))),
+        )
 
 
 @dataclass(frozen=True)
@@ -106,7 +117,7 @@ class Target(ABC):
         )
 
     def plan(self, graph: Graph, options: Options, clock: Clock) -> Plan:
-        """The plan, as yet without its RAM, and unchecked. The options are settled."""
+        """The plan, unchecked, and without its RAM unless that comes as a by-product. The options are settled."""
         problem = self.problem(graph, options)
         solution = solve_fused(problem, self.fusions, clock) if options.fuse else solve(problem, clock)
         return self.finish(solution, options, clock)

@@ -15,6 +15,8 @@ from hmsched.targets.tflm.head import Head, interpreter_head
 from hmsched.targets.tflm.kernels import ALIGNMENT, KERNELS
 from hmsched.targets.tflm.moves import with_inputs_on_top, with_room_on_top
 from hmsched.targets.tflm.planned_file import PlannedFile
+from hmsched.targets.tflm.ram import tflite_ram
+from hmsched.targets.tflm.scratch import all_requests
 from hmsched.units import round_up
 
 
@@ -34,29 +36,29 @@ def finish_tflite(plan: Plan) -> Plan:
     if arena != file.plan.arena_bytes:
         file = replace(file, plan=plan)
     plan = _with_baseline(plan, file.before, file.tail_before.ram_bytes(file.before.bytes))
-    return replace(plan, notes=(*plan.notes, *_notes(file)))
+    return tflite_ram(file).recorded_in(replace(plan, notes=(*plan.notes, *_notes(file))))
 
 
 def file_order_may_need_less(plan: Plan) -> bool:
     """Another order can lengthen the tail, or the setting up, by more than it takes off the head."""
     file = PlannedFile.of(plan)
-    if all(order == sorted(order) for order in file.orders.values()):
+    if not file.is_reordered:
         return False
     least_head = max(plan.arena_lower_bound, plan.baselines["file"].peak_bytes)
-    return file.tail_before.ram_bytes(least_head) < file.tail_after.ram_bytes(plan.arena_bytes)
+    return file.tail_before.ram_bytes(least_head) < plan.ram_bytes
 
 
 def needing_less_ram(plan: Plan, in_file_order: Plan) -> Plan:
     """The one of the two with less RAM in all, unless that misses a budget for the head which the other meets."""
-    planned_ram, kept_ram = (sum(PlannedFile.of(one).written_ram.values()) for one in (plan, in_file_order))
-    if kept_ram >= planned_ram or (plan.meets_budget and not in_file_order.meets_budget):
+    saved = plan.ram_bytes - in_file_order.ram_bytes
+    if saved <= 0 or (plan.meets_budget and not in_file_order.meets_budget):
         return plan
     bound = max(plan.arena_lower_bound, in_file_order.arena_lower_bound)
     notes = in_file_order.notes
     if in_file_order.arena_bytes > plan.arena_bytes:
         notes += (
             f"The file's order is kept. Another has a head of {plan.arena_bytes:,} bytes, "
-            f"but needs {planned_ram - kept_ram:,} more of RAM in all.",
+            f"but needs {saved:,} more of RAM in all.",
         )
     optimal = in_file_order.arena_bytes == bound
     return replace(in_file_order, scheduler=plan.scheduler, arena_lower_bound=bound, optimal=optimal, notes=notes)
@@ -73,7 +75,7 @@ def finish_onnx(plan: Plan, graph: Graph) -> Plan:
         return replace(plan, notes=tuple(notes))
     notes.append("TFLite Micro does not read ONNX: its figure is for these operators, and a converter may change them.")
     tensors = [tensor for name, tensor in graph.tensors.items() if plan.offsets[name] is not None]
-    head = interpreter_head(graph, KERNELS[plan.target], tensors, {})
+    head = interpreter_head(graph, all_requests(graph, KERNELS[plan.target]), tensors, {})
     return _with_baseline(replace(plan, notes=tuple(notes)), head, None)
 
 

@@ -10,8 +10,8 @@ from hmsched.arena.occupancy import occupancy_for
 from hmsched.arena.simple import first_fit
 from hmsched.graph import Graph, Node, Tensor
 from hmsched.memory.lifetimes import lifetimes_in_order
-from hmsched.targets.tflm.kernels import ALIGNMENT, Kernels
-from hmsched.targets.tflm.scratch import scratch_requests
+from hmsched.targets.tflm.kernels import ALIGNMENT
+from hmsched.targets.tflm.scratch import Requests
 from hmsched.targets.tflm.sharing import SHARING
 from hmsched.targets.tflm.tail import Order, in_file_order
 from hmsched.units import round_up
@@ -52,8 +52,9 @@ class Head:
 
     def keeps(self, name: str) -> bool:
         """Whether an input is still whole after a run."""
-        others = [slot for slot in self.slots if self._origin(slot.name) != name and slot.first > 0]
-        return not any(slot.meets(other) for slot in self.slots if slot.name == name for other in others)
+        held = [slot for slot in self.slots if slot.name == name]
+        intruders = (other for slot in held for other in self.slots if other.first > 0 and slot.meets(other))
+        return all(self._origin(other.name) == name for other in intruders)
 
     def clashes(self) -> Iterator[tuple[str, str]]:
         """Each tensor that is written over another one which is still needed, with that one."""
@@ -86,12 +87,11 @@ class Head:
 class _Walk:
     """Gives each node a time, with a body's nodes inside their caller's, and each tensor its span of time."""
 
-    def __init__(self, kernels: Kernels, order: Order) -> None:
-        self.kernels, self.order = kernels, order
+    def __init__(self, order: Order) -> None:
+        self.order = order
         self.now = 0
         self.tensor_spans: dict[str, _Span] = {}
         self.node_spans: dict[str, _Span] = {}
-        self.requests: dict[str, list[int]] = {}  # by node
         self.reshaped: dict[str, str] = {}
         self.overwritable: dict[str, list[str]] = {}
 
@@ -108,7 +108,6 @@ class _Walk:
         for body in node.bodies:
             self.graph(body)
         _extend(self.node_spans, node.name, (start, self.now))
-        self.requests[node.name] = scratch_requests(self.kernels, graph, node)
         if source := SHARING.viewed(graph, node):
             self.reshaped[node.outputs[0]] = source
         elif inputs := SHARING.overwritable(graph, node):
@@ -122,10 +121,14 @@ def _extend(spans: dict[str, _Span], name: str, span: _Span) -> None:
 
 
 def interpreter_head(
-    graph: Graph, kernels: Kernels, tensors: Iterable[Tensor], offsets: Mapping[str, int], order: Order = in_file_order
+    graph: Graph,
+    requests: Requests,
+    tensors: Iterable[Tensor],
+    offsets: Mapping[str, int],
+    order: Order = in_file_order,
 ) -> Head:
     """Place `tensors`, given in the file's order, and all scratch: first those with `offsets`, then largest first."""
-    walk = _Walk(kernels, order)
+    walk = _Walk(order)
     walk.graph(graph)
     names: list[str] = []
     buffers: list[Buffer] = []
@@ -136,7 +139,7 @@ def interpreter_head(
     # Scratch is requested subgraph by subgraph, whoever calls which.
     for subgraph in (graph, *graph.other_subgraphs):
         for node in order(subgraph):
-            for size in filter(None, walk.requests.get(node.name, ())):
+            for size in filter(None, requests[node.name] if node.name in walk.node_spans else ()):
                 names.append("")
                 buffers.append(Buffer(size, *walk.node_spans[node.name]))
 

@@ -137,7 +137,7 @@ def _fully_connected(call: Call) -> Buffers:
         return
     if (quantisation := call.input(1).quantisation) and len(quantisation.scales) > 1:
         yield from _multipliers_and_shifts(len(quantisation.scales))
-    dense = call.spec
+    dense = call.spec if call.kernels.has_helium else None
     if isinstance(dense, Dense) and has_kernel_sums(call, dense) and keeps_kernel_sums(call, dense):
         yield Cause.CHANNELS, 4 * dense.y.shape[-1]
 

@@ -11,6 +11,7 @@ from hmsched.graph.tflite.parsing import parse_model
 from hmsched.plans import Body, Plan
 from hmsched.targets.tflm.head import Head, interpreter_head
 from hmsched.targets.tflm.kernels import ALIGNMENT, KERNELS, Kernels
+from hmsched.targets.tflm.scratch import Requests, all_requests
 from hmsched.targets.tflm.tail import Order, Tail, in_file_order, is_unknown, tail_of
 
 
@@ -49,6 +50,14 @@ class PlannedFile:
             positions = {operator.name: position for position, operator in enumerate(operators)}
             orders[number] = [positions[step.name] for step in part.steps if step.name in positions]
         return orders
+
+    @property
+    def is_reordered(self) -> bool:
+        return any(order != sorted(order) for order in self.orders.values())
+
+    @cached_property
+    def requests(self) -> Requests:
+        return all_requests(self.graph, self.kernels)
 
     @cached_property
     def stand_ins(self) -> Mapping[str, str]:
@@ -131,12 +140,15 @@ class PlannedFile:
 
     @cached_property
     def tail_before(self) -> Tail:
-        return tail_of(self.graph, self.kernels, in_head=() if self.stored_fault else self.stored_offsets)
+        in_head = () if self.stored_fault else self.stored_offsets
+        return tail_of(self.graph, self.kernels, in_file_order, in_head, self.requests)
 
     @cached_property
     def tail_after(self) -> Tail:
         """The order changes it a little, through padding and through the moment at which each kernel is prepared."""
-        return tail_of(self.graph, self.kernels, self._in_planned_order)
+        if not self.is_reordered and not self.stored_offsets:
+            return self.tail_before
+        return tail_of(self.graph, self.kernels, self._in_planned_order, (), self.requests)
 
     @cached_property
     def unknown(self) -> dict[str, Node]:
@@ -211,4 +223,4 @@ class PlannedFile:
             for index, tensor in enumerate(subgraph.tensors)
             if subgraph.in_arena(index) or (tensor.variable and tensor.name in offsets)
         )
-        return interpreter_head(self.graph, self.kernels, tensors, offsets, order)
+        return interpreter_head(self.graph, self.requests, tensors, offsets, order)

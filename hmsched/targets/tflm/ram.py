@@ -28,8 +28,7 @@ _EXPLANATIONS: dict[str, str] = {
 }
 
 
-def tflite_ram(plan: Plan) -> Ram:
-    file = PlannedFile.of(plan)
+def tflite_ram(file: PlannedFile) -> Ram:
     reasons = refusals(file.graph, file.kernels)
     is_sparse = COMPRESSION_KEY not in file.model.metadata and _has_compressed_weights(file.graph)
     if is_sparse and not reasons:

@@ -1,6 +1,6 @@
 """The scratch buffers that each kernel requests."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
 
 from hmsched.graph import Graph, Node
@@ -10,12 +10,19 @@ from hmsched.targets.tflm.cmsis import cmsis_requests
 from hmsched.targets.tflm.kernels import ALIGNMENT, WORD_BYTES, Call, Kernels
 from hmsched.units import round_up
 
+Requests = Mapping[str, Sequence[int]]  # by node, for all subgraphs
+
 _LSTM_CELL_STATE = 19  # its slot among the inputs
 
 
 def scratch_requests(kernels: Kernels, graph: Graph, node: Node) -> list[int]:
     """The bytes of each buffer, in the order of the requests, rounded up as the interpreter does. One may be 0."""
     return requests_of(Call(kernels, graph, node))
+
+
+def all_requests(graph: Graph, kernels: Kernels) -> Requests:
+    subgraphs = (graph, *graph.other_subgraphs)
+    return {node.name: scratch_requests(kernels, one, node) for one in subgraphs for node in one.nodes}
 
 
 def requests_of(call: Call) -> list[int]:

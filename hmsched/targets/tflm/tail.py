@@ -21,7 +21,7 @@ from hmsched.targets.tflm.kernel_data import (
     looked_up,
 )
 from hmsched.targets.tflm.kernels import ALIGNMENT, WORD_BYTES, Call, Kernels
-from hmsched.targets.tflm.scratch import requests_of
+from hmsched.targets.tflm.scratch import Requests, all_requests, requests_of
 from hmsched.units import round_up
 
 Order = Callable[[Graph], Sequence[Node]]
@@ -73,15 +73,21 @@ def is_unknown(graph: Graph, node: Node) -> bool:
     return node.op not in MEASURED or any(graph.tensor(name).compressed for name in node.inputs if name)
 
 
-def tail_of(graph: Graph, kernels: Kernels, order: Order = in_file_order, in_head: Container[str] = ()) -> Tail:
+def tail_of(
+    graph: Graph,
+    kernels: Kernels,
+    order: Order = in_file_order,
+    in_head: Container[str] = (),
+    requests: Requests | None = None,
+) -> Tail:
     """The tail of a TFLite model. `in_head` names the variables to which an offline plan gives an offset."""
+    requests = requests or all_requests(graph, kernels)
     subgraphs = (graph, *graph.other_subgraphs)
-    calls = [[Call(kernels, one, node) for node in order(one) if node.op != ARGUMENTS] for one in subgraphs]
-    every_call = [call for own in calls for call in own]
+    calls = [Call(kernels, one, node) for one in subgraphs for node in order(one) if node.op != ARGUMENTS]
     tensors = [tensor for one in subgraphs for tensor in (*one.tensors.values(), *one.constants.values())]
     resources = {
         call.node.outputs[0]: (call.options.get("container"), call.options.get("shared_name"))
-        for call in every_call
+        for call in calls
         if call.op == "VAR_HANDLE" and call.node.outputs
     }
 
@@ -92,15 +98,16 @@ def tail_of(graph: Graph, kernels: Kernels, order: Order = in_file_order, in_hea
         arena.allocate(Cause.VARIABLES, _RESOURCE * len(set(resources.values())))
     arena.allocate(Cause.INTERPRETER, _OPTIONS_ALLOCATOR + _SUBGRAPH * len(subgraphs), WORD_BYTES)
     arena.allocate(Cause.TENSORS, EVAL_TENSOR_BYTES * len(tensors), WORD_BYTES)
-    arena.allocate(Cause.OPERATORS, _NODE * len(every_call), WORD_BYTES)
-    requests = _set_up_kernels(arena, every_call, resources)
+    arena.allocate(Cause.OPERATORS, _NODE * len(calls), WORD_BYTES)
+    scratch_count = _set_up_kernels(arena, calls, resources, requests)
 
-    arena.allocate(Cause.OPERATORS, WORD_BYTES * requests, WORD_BYTES)
+    arena.allocate(Cause.OPERATORS, WORD_BYTES * scratch_count, WORD_BYTES)
     for tensor in tensors:
         if tensor.variable and tensor.name not in in_head:
             arena.allocate(Cause.VARIABLES, tensor.bytes)
-    planned = requests + sum(_is_planned(graph, tensor, in_head) for tensor in tensors)
-    records = _requests_bytes(requests) + WORD_BYTES * len(subgraphs) + _ALLOCATION_INFO * (len(tensors) + requests)
+    planned = scratch_count + sum(_is_planned(graph, tensor, in_head) for tensor in tensors)
+    records = _requests_bytes(scratch_count) + WORD_BYTES * len(subgraphs)
+    records += _ALLOCATION_INFO * (len(tensors) + scratch_count)
     arena.borrow(round_up(records, ALIGNMENT) + round_up(_PLANNED_BUFFER * planned, ALIGNMENT))
 
     for names, surplus in zip((graph.inputs, graph.outputs), graph.surplus_io, strict=True):
@@ -139,9 +146,9 @@ class _Arena:
         self.setup_bytes = max(self.setup_bytes, round_up(size + self.tail_bytes, ALIGNMENT))
 
 
-def _set_up_kernels(arena: _Arena, calls: Sequence[Call], resources: Mapping[str, object]) -> int:
+def _set_up_kernels(arena: _Arena, calls: Sequence[Call], resources: Mapping[str, object], requests: Requests) -> int:
     """Parse, initialise and prepare every operator, and return the number of scratch requests."""
-    requests, assigned = 0, set[object]()
+    scratch_count, assigned = 0, set[object]()
     for call in calls:
         if call.op in OPTIONS:
             arena.allocate(Cause.OPERATORS, *OPTIONS[call.op])
@@ -155,15 +162,15 @@ def _set_up_kernels(arena: _Arena, calls: Sequence[Call], resources: Mapping[str
                 assigned.add(resource)
                 arena.allocate(Cause.VARIABLES, call.input(1).bytes)
             # The interpreter lets the tail grow over these records unchecked, so they must fit beside all of it.
-            arena.borrow(_requests_bytes(requests) + sum(map(_full_record_bytes, looked_up(call))))
-            requests += len(requests_of(call))
+            arena.borrow(_requests_bytes(scratch_count) + sum(map(_full_record_bytes, looked_up(call))))
+            scratch_count += len(requests[call.node.name])
     except (LookupError, ValueError, ArithmeticError):
         raise call.malformed() from None
-    return requests
+    return scratch_count
 
 
-def _requests_bytes(requests: int) -> int:
-    return _SCRATCH_REQUEST * (requests + _SPARE_REQUESTS)
+def _requests_bytes(count: int) -> int:
+    return _SCRATCH_REQUEST * (count + _SPARE_REQUESTS)
 
 
 def _full_record_bytes(tensor: Tensor) -> int:

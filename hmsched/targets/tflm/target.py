@@ -76,10 +76,11 @@ class Micro(Generic):
         return finish_tflite(plan) if _is_tflite(solution.graph) else finish_onnx(plan, solution.graph)
 
     def ram(self, plan: Plan) -> Ram:
+        from hmsched.targets.tflm.planned_file import PlannedFile
         from hmsched.targets.tflm.ram import onnx_ram, tflite_ram
 
         assert plan.graph is not None
-        return tflite_ram(plan) if _is_tflite(plan.graph) else onnx_ram(plan, plan.graph)
+        return tflite_ram(PlannedFile.of(plan)) if _is_tflite(plan.graph) else onnx_ram(plan, plan.graph)
 
     def ram_bytes(self, graph: Graph, arena_bytes: int) -> int:
         if graph.source and graph.source.format == "tflite":
