@@ -122,10 +122,16 @@ planning_options = _all(
     click.option(
         "--reuse",
         type=click.Choice(list(REUSE)),
-        help="Which outputs may lie on their inputs.  [default: inplace, or the target's]",
+        help="Which outputs may lie on their inputs. With overlap, name the kernels by --target.  "
+        "[default: inplace, or the target's]",
     ),
     _choice("--io", IO_MODES, "Inputs may be overwritten; stay intact; or, like the outputs, lie outside the arena."),
-    _pairs("--state", "state", "OUT=IN", "Put an output on the input that it becomes in the next run."),
+    _pairs(
+        "--state",
+        "state",
+        "OUT=IN",
+        "Put an output on the input that it becomes in the next run. A * on each side pairs many.",
+    ),
     click.option(
         "--target",
         type=click.Choice(list(TARGETS)),

@@ -18,7 +18,7 @@ _TEMPLATE = """\
 #define {UPPER}_PLAN_H
 
 #include <stddef.h>
-
+{guard}
 #define {UPPER}_MODEL {model}
 #define {UPPER}_MODEL_HASH {digest}
 #define {UPPER}_RAM_BYTES {plan.ram_bytes} /* {ram_comment} */
@@ -60,6 +60,13 @@ static inline const {lower}_step *{lower}_steps(void) {{
 
 #endif
 """
+_GUARD = """
+/* This plan lets outputs overlap their inputs. With other kernels than its target's, a run computes wrong values.
+   If the kernels are right but their macros do not reach this file, define {UPPER}_KERNELS_CHECKED. */
+#if !defined({UPPER}_KERNELS_CHECKED) && ({condition})
+#error "The model was planned with --reuse overlap for --target {target}, and this build has other kernels."
+#endif
+"""
 
 
 def check_prefix(prefix: str) -> str:
@@ -93,6 +100,7 @@ def to_c_header(plan: Plan, prefix: str = DEFAULT_PREFIX) -> str:
     )
     return _TEMPLATE.format(
         plan=plan,
+        guard=_guard(plan, upper),
         caveat=_arena_comment(plan),
         ram_comment=_ram_comment(plan),
         UPPER=upper,
@@ -105,6 +113,13 @@ def to_c_header(plan: Plan, prefix: str = DEFAULT_PREFIX) -> str:
         tensors=_rows((_string(name), offset(t), t.bytes, t.first, t.last) for name, t in named),
         steps=_rows(steps),
     )
+
+
+def _guard(plan: Plan, upper: str) -> str:
+    target = target_of(plan)
+    if plan.reuse != "overlap" or not target.overlap or not target.overlap.wrong_build:
+        return ""
+    return _GUARD.format(UPPER=upper, condition=target.overlap.wrong_build, target=target.name)
 
 
 def _arena_comment(plan: Plan) -> str:

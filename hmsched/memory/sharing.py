@@ -29,6 +29,8 @@ class Overlap:
     nesters: frozenset[str] = frozenset()  # copies that do no harm when a part already lies at its place
     trails: Callable[[Graph, Node], Iterable[Trail]] = lambda graph, node: ()
     accesses: Callable[[Graph, Node, str, str], Accesses | None] = lambda graph, node, output, source: None
+    note: str = ""  # what the user must know of a plan that relies on all this
+    wrong_build: str = ""  # a condition of the C preprocessor under which a firmware has other kernels
 
 
 @dataclass(frozen=True)
@@ -84,9 +86,14 @@ def _always_same_size(a: Tensor, b: Tensor) -> bool:
 
 
 _IN_PLACE = Sharing(VIEWS, having(Trait.OVERWRITES), updaters=frozenset({"ScatterND", "TensorScatter"}))
+_NESTING = Overlap(
+    nesters=frozenset({"Concat", "Slice", "Split"}),
+    note="Concat, Slice and Split must allow a part that already lies at its place in the whole, "
+    "and ScatterND and TensorScatter an output that lies on their data.",
+)
 REUSE = {
     "inplace": _IN_PLACE,
-    "overlap": replace(_IN_PLACE, overlap=Overlap(nesters=frozenset({"Concat", "Slice", "Split"}))),
+    "overlap": replace(_IN_PLACE, overlap=_NESTING),
     "hmcos": Sharing(overwriters=having(Trait.PAPER), first_only=True),
     "none": Sharing(),
 }

@@ -24,6 +24,7 @@ from hmsched.sched.orders import shuffled_within
 _WIDEST_BEAM = 512  # of the search for an order; the pieces of a tiled model would keep a wider one busy for nothing
 _PROMISING = 4  # attempts of a round that get the packer's search
 _OTHER_ATTEMPTS = 9  # in the second round, with other orders and ties
+_GLANCED_STEPS = 300  # a quick look keeps the order of a larger graph as it is
 _NEAR = 0.002  # of what the order needs; closer than this, the second round is not worth its time
 
 
@@ -60,7 +61,21 @@ def search_overlapping(search: Search, model: MemoryModel, clock: Clock) -> Foun
         apart = search.run(model, clock).placement
         rival = _Packer(search, overlaps, clock).first_round([Timeline(relaxed, apart.timeline.order)], winner)
         placement = min(_placement(rival, search, clock), apart, key=lambda each: each.layout.size)
-    return Found.beside(plain, placement, cells.cell_of, peak_bound, arena_bound)
+    return replace(Found.beside(plain, placement, cells.cell_of, peak_bound, arena_bound), may_overlap=True)
+
+
+def quick_arena_below(search: Search, model: MemoryModel, order: Sequence[int], size: int, clock: Clock) -> int | None:
+    """An arena of less than `size` bytes, if a glance finds one. `order` is a good one without overlap."""
+    overlaps = Overlaps(model, search.alignment)
+    if not overlaps:
+        return None
+    timeline = Timeline(relaxed_model(overlaps, search.alignment), order)
+    if search.scheduler == "hierarchical" and len(order) <= _GLANCED_STEPS:
+        timeline, _ = hierarchical(timeline.model, Cells(timeline.model, clock), [timeline], clock, widest=8)
+    if timeline.peak >= size:
+        return None
+    found = _Packer(search, overlaps, clock, promising=1).first_round([timeline]).layout.size
+    return found if found < size else None
 
 
 def _peak_bound(overlaps: Overlaps, timeline: Timeline, arena_bound: int, clock: Clock) -> int:
@@ -90,8 +105,8 @@ def _placement(attempt: _Attempt, search: Search, clock: Clock) -> Placement:
 class _Packer:
     """Packs orders of the relaxed model: every choice of ties quickly, and then the most promising with a search."""
 
-    def __init__(self, search: Search, overlaps: Overlaps, clock: Clock) -> None:
-        self._search, self._overlaps, self._clock = search, overlaps, clock
+    def __init__(self, search: Search, overlaps: Overlaps, clock: Clock, promising: int = _PROMISING) -> None:
+        self._search, self._overlaps, self._clock, self._promising = search, overlaps, clock, promising
         self._allocator = greedy.ALLOCATORS[search.allocator]
 
     def best_of(self, timelines: Sequence[Timeline]) -> _Attempt:
@@ -115,7 +130,7 @@ class _Packer:
                 tried.append(attempt)
                 winner = min(winner, attempt, key=_size)
             hopeful = sorted(tried, key=lambda attempt: (attempt.least_bytes, attempt.layout.size))
-            for attempt in () if self._allocator else hopeful[:_PROMISING]:
+            for attempt in () if self._allocator else hopeful[: self._promising]:
                 if attempt.least_bytes < winner.layout.size:
                     self._clock.check()
                     if layout := pack_below(attempt.groups, attempt.least_bytes, winner.layout.size, self._clock):

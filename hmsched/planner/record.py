@@ -35,11 +35,25 @@ def record(solution: Solution, options: Options, clock: Clock) -> Plan:
         repeatable=not clock.timed_out,
         baselines=FrozenDict(found.baselines),
         tflite_arena_bytes=found.placement.tflite.size,
-        notes=(_CUT_SHORT_NOTE,) if cut_short else (),
+        notes=(*_overlap_notes(solution, options), *([_CUT_SHORT_NOTE] if cut_short else [])),
         steps=whole.steps,
         tensors=whole.tensors,
         hierarchy=describe_hierarchy(timeline, found.cell_of, step_numbers, live_bytes),
     )
+
+
+def _overlap_notes(solution: Solution, options: Options) -> list[str]:
+    rules = solution.problem.sharing.overlap
+    if options.reuse != "overlap":
+        return []
+    if rules is None or not _may_overlap(solution):
+        return ["--reuse overlap changes nothing here: this target lets none of the model's operators overlap."]
+    return [rules.note] if rules.note else []
+
+
+def _may_overlap(solution: Solution) -> bool:
+    bodies = (body for bodies in solution.bodies.values() for body in bodies)
+    return solution.found.may_overlap or any(map(_may_overlap, bodies))
 
 
 def _steps(solution: Solution, base: int) -> tuple[Step, ...]:

@@ -41,6 +41,7 @@ class Found:
     arena_bound: int
     baselines: dict[str, Baseline]
     baselines_cut_short: bool = False  # the time ran out, so their arenas are above what TFLite's rule gives
+    may_overlap: bool = False  # some step may trail, nest or update
 
     @classmethod
     def beside(

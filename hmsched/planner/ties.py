@@ -45,7 +45,7 @@ class OverlappingOrder:
         """All ties; only those without which some step is above `goal`; those that nest nothing; and none."""
         everything = sorted([*self._in_place, *self._nested], key=lambda tie: -self._pressure[tie])
         needed = [tie for tie in everything if self._pressure[tie] > goal]
-        choices = (everything, needed, self._in_place, [])
+        choices: tuple[list[Tie], ...] = (everything, needed, self._in_place, [])
         return [list(ties) for ties in dict.fromkeys(map(tuple, choices))]
 
     def random_choice(self, goal: int, rng: random.Random) -> list[Tie]:

@@ -93,3 +93,33 @@ def with_occupied_bytes(steps: Sequence[Step], tensors: Sequence[PlacedTensor]) 
     """The steps with their live bytes as the layout has them, which is what counts where buffers may overlap."""
     totals = occupied_bytes(placed_buffers(steps, tensors), len(steps))
     return tuple(replace(step, live_bytes=total) for step, total in zip(steps, totals, strict=True))
+
+
+def unshared_bytes(live: Sequence[PlacedBuffer]) -> list[int]:
+    """Each buffer's bytes, less those that a lower or else a larger one holds too. They add up to the live bytes."""
+    sizes, top = [0] * len(live), 0
+    for index in sorted(range(len(live)), key=lambda index: (live[index].offset, -live[index].bytes)):
+        end = live[index].offset + live[index].bytes
+        sizes[index] = max(0, end - max(top, live[index].offset))
+        top = max(top, end)
+    return sizes
+
+
+def overlapping_bytes(buffers: Sequence[PlacedBuffer], step: int) -> int:
+    """How much more the buffers at a step add up to than they hold."""
+    live = live_buffers(buffers, step)
+    return sum(buffer.bytes for buffer in live) - sum(unshared_bytes(live))
+
+
+def overlaps_of(buffers: Sequence[PlacedBuffer]) -> list[PlacedBuffer]:
+    """The bytes and steps that two buffers have in common, for each pair that has any."""
+    common: dict[PlacedBuffer, None] = {}
+    live: list[PlacedBuffer] = []
+    for new in sorted(buffers, key=lambda buffer: buffer.first):
+        live = [old for old in live if old.last >= new.first]
+        for old in live:
+            start, stop = max(old.offset, new.offset), min(old.offset + old.bytes, new.offset + new.bytes)
+            if start < stop:
+                common[PlacedBuffer(start, stop - start, new.first, min(old.last, new.last))] = None
+        live.append(new)
+    return list(common)

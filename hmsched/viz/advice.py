@@ -8,6 +8,7 @@ from hmsched.errors import Error
 from hmsched.graph import Graph, Node
 from hmsched.graph.ops import Opaque, Quantise
 from hmsched.graph.specs import spec_of
+from hmsched.planner.hint import overlapped_arena
 from hmsched.planner.pipeline import plan_graph
 from hmsched.plans import Options, Plan
 from hmsched.targets import TARGETS, default_target, target_for, target_of
@@ -33,7 +34,9 @@ def _advice(plan: Plan) -> list[str]:
     gains_nothing = plan.optimal and plan.arena_bytes >= plan.baselines[stock].arena_bytes
     if plan.fits and (has_limit or not gains_nothing):
         is_default = (plan.scheduler, plan.allocator) == (Options.scheduler, Options.allocator)
-        return [] if plan.optimal or is_default else ["The default scheduler and allocator may need less."]
+        others = [] if plan.optimal or is_default else ["The default scheduler and allocator may need less."]
+        hint = list(_Adviser(plan, plan.loaded_graph).overlap_hint())
+        return [" ".join([*others, "To need less:"]), *hint] if hint else others
     remedies = list(_Adviser(plan, plan.loaded_graph).remedies())
     opening = "Order cannot help here. To need less:" if plan.fits else "It does not fit. To need less:"
     return [opening, *remedies] if remedies else []
@@ -59,10 +62,25 @@ class _Adviser:
     def remedies(self) -> Iterator[str]:
         """The cheapest first: other options, then a rewrite, other kernels, and last another model."""
         yield from self._other_options()
+        yield from () if self.may_try else self.overlap_hint()
         yield from self._pieces()
         yield from self._other_kernels()
         yield from self._narrower_types()
         yield from self._smaller_input()
+
+    def overlap_hint(self) -> Iterator[str]:
+        """Its figure comes from a glance, which is far cheaper than planning again."""
+        if size := overlapped_arena(self.plan, self.target):
+            words, change = self._overlap()
+            outcome = f": at most {size:,} bytes for the {self.target.arena_name}."
+            yield _remedy(words + outcome, self._command("plan", replace(self.options, **change)))
+
+    def _overlap(self) -> tuple[str, dict[str, Any]]:
+        words = "Let outputs overlap their inputs"
+        if not (self.target.overlap and self.target.overlap.wrong_build):
+            return words, {"reuse": "overlap"}
+        caution = "(--target must name your firmware's kernels, or the results are wrong)"
+        return f"{words} {caution}", {"reuse": "overlap", "target": self.plan.target}
 
     def _other_options(self) -> Iterator[str]:
         plan = self.plan
@@ -78,11 +96,7 @@ class _Adviser:
             (plan.reuse in ("none", "hmcos"), "Let more operators work in place", {"reuse": None}),
             (plan.io == "kept", "Let a run overwrite its inputs", {"io": "shared"}),
             (self.may_try and not plan.fuse, "If your runtime fuses kernels, count them so", {"fuse": True}),
-            (
-                plan.reuse != "overlap" and self.may_try,
-                "Let outputs overlap their inputs, which holds for this target's kernels alone",
-                {"reuse": "overlap", "target": plan.target},
-            ),
+            (plan.reuse != "overlap" and self.may_try, *self._overlap()),
         ]
         for applies, words, change in changes:
             options = replace(self.options, **change)

@@ -10,7 +10,7 @@ from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
 from hmsched.plans import Plan
-from hmsched.plans.buffers import PlacedBuffer
+from hmsched.plans.buffers import PlacedBuffer, overlapping_bytes
 from hmsched.units import format_size
 from hmsched.viz import chart, style
 from hmsched.viz.lettering import literal
@@ -62,6 +62,8 @@ def write_key(axes: Axes, plan: Plan, held: Sequence[PlacedBuffer]) -> None:
         rows.append([letter, format_size(buffer.bytes), *what])
     if rest := held[len(LETTERS) :]:
         rows.append([f"{len(rest):,} more", format_size(sum(buffer.bytes for buffer in rest)), "", ""])
+    if twice := overlapping_bytes(held, plan.peak_step):
+        rows.append(["", format_size(-twice), "", "(where they overlap)"])
     feet = -_KEY_DROP_POINTS - np.cumsum([1.45 * _KEY_POINTS * (row[-1].count("\n") + 1) for row in rows])
     left, point = 0.0, chart.figure_of(axes).dpi / 72
     for column, words in enumerate(zip(*rows, strict=True)):

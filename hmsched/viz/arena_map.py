@@ -18,6 +18,7 @@ from hmsched.viz.focus import Around
 from hmsched.viz.style import as_typed, peak_caption
 
 _WASTE = "#e0e2e6"
+_OVERLAP: dict[str, Any] = {"facecolor": "#e9c6df", "edgecolor": "#7b2d63", "linewidth": 0.4, "hatch": "/////"}
 
 
 def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None, axes: Axes | None = None) -> Figure:
@@ -25,7 +26,7 @@ def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None,
     shown, everything, peak = chart.shown_steps(plan, around, steps), plan.buffers, plan.peak_step
     buffers = [buffer for buffer in everything if buffer.first < shown.stop and buffer.last >= shown.start]
     held = live_buffers(everything, peak)
-    axes = axes or chart.new_axes(4.1 + 0.15 * min(len(held), len(LETTERS) + 1))
+    axes = axes or chart.new_axes(4.1 + 0.15 * min(len(held), len(LETTERS) + 1) + (0.15 if plan.overlaps else 0))
     top = headroom(plan, plan.arena_bytes)
     unit = chart.frame(axes, shown, top, "Offset")
     kinds = {kind_of(buffer, peak) for buffer in buffers}
@@ -34,6 +35,10 @@ def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None,
     edges, tops = chart.stairs(skyline(everything, len(plan.steps)), shown, unit)
     handles.append(axes.fill_between(edges, tops, step="post", color=_WASTE, linewidth=0, label="waste (gaps)"))
     _draw_boxes(axes, buffers, peak, unit, len(shown))
+    if plan.overlaps:
+        corners = [box_of(common, unit).corners()[[0, 1, 3, 2]] for common in plan.overlaps]
+        axes.add_collection(PolyCollection(corners, **_OVERLAP), autolim=False)
+        handles.insert(len(kinds), Patch(**_OVERLAP, label="held by two at once"))
     handles.append(chart.level(axes, Curve("bound", "arena", plan.arena_bytes), unit))
     if plan.budget_bytes is not None:
         handles.append(chart.level(axes, Curve("budget", "budget", plan.budget_bytes), unit))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from hmsched.plans import Plan
-from hmsched.plans.buffers import live_buffers
+from hmsched.plans.buffers import live_buffers, unshared_bytes
 
 _DEEPEST = 12
 
@@ -27,8 +27,9 @@ def module_tree(plan: Plan) -> Module:
     made, held = [0] * (len(plan.steps) + 1), [0] * (len(plan.steps) + 1)  # the last is step -1, the inputs
     for tensor in plan.tensors:
         made[tensor.first] += tensor.bytes
-    for buffer in live_buffers(plan.buffers, peak):
-        held[buffer.tensor_at(peak).first if buffer.tensors else buffer.first] += buffer.bytes
+    live = live_buffers(plan.buffers, peak)
+    for buffer, size in zip(live, unshared_bytes(live), strict=True):
+        held[buffer.tensor_at(peak).first if buffer.tensors else buffer.first] += size
     for number, step in enumerate(plan.steps):
         for module in _along(root, step.module_path[:_DEEPEST]):
             module.steps += 1

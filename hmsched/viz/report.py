@@ -5,6 +5,7 @@ from itertools import zip_longest
 
 from hmsched.plans import PlacedTensor, Plan
 from hmsched.plans.parts import NextSize
+from hmsched.plans.buffers import overlapping_bytes
 from hmsched.targets import target_of
 from hmsched.terminal import printable, shortened, table
 from hmsched.units import format_shape, format_size
@@ -114,6 +115,8 @@ def _peak(plan: Plan) -> list[str]:
     if step and step.scratch:
         what = "its bodies" if step.bodies else f"scratch for {step.kernel}" if step.kernel else "scratch"
         rows.append([f"({what})", "", "", format_size(step.scratch.bytes), "", ""])
+    if plan.overlaps and (twice := overlapping_bytes(plan.buffers, number)):
+        rows.append(["(where they overlap)", "", "", format_size(-twice), "", ""])
     makers = [plan.steps[tensor.first] if tensor.first >= 0 else None for tensor in live[:_SHOWN_TENSORS]]
     modules = [shortened(maker.module_beyond_name or "") if maker else "" for maker in makers]
     if any(modules):

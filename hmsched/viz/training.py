@@ -1,6 +1,7 @@
 """What the peak of a training step is made of."""
 
 from hmsched.plans import Plan
+from hmsched.plans.buffers import live_buffers, unshared_bytes
 from hmsched.terminal import table
 from hmsched.units import format_size
 
@@ -26,8 +27,10 @@ def peak_shares(plan: Plan) -> dict[str, int]:
         return {}
     shares = dict.fromkeys((_ACTIVATIONS, _GRADIENTS, _WEIGHTS), 0)
     stored = {tensor.buffer for tensor in plan.tensors if tensor.first < 0 and kinds[tensor.name] == _WEIGHTS}
-    for tensor in plan.live_at(plan.peak_step):
-        shares[_WEIGHTS if tensor.buffer in stored else kinds[tensor.name]] += tensor.bytes
+    live = [buffer for buffer in live_buffers(plan.buffers, plan.peak_step) if buffer.tensors]
+    for buffer, size in zip(live, unshared_bytes(live), strict=True):
+        tensor = buffer.tensor_at(plan.peak_step)
+        shares[_WEIGHTS if tensor.buffer in stored else kinds[tensor.name]] += size
     if rest := plan.peak_bytes - sum(shares.values()):
         shares["scratch"] = rest
     return shares

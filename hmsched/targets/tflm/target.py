@@ -40,7 +40,7 @@ class Micro(Generic):
     stock_planners = FrozenDict(tflm="TFLite Micro")
 
     def __init__(self, name: str) -> None:
-        self.name, self.overlap = name, overlap_of(name)
+        self.name, self.overlap = name, overlap_of(KERNELS[name])
         if name == REFERENCE:
             self.formats, self.fusions = ("tflite",), ()
         else:  # an ONNX model spells one int8 kernel as several operators

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from hmsched.plans import Body, PlacedBuffer, PlacedTensor, Plan, Step
-from hmsched.plans.buffers import live_buffers, placed_buffers, skyline
+from hmsched.plans.buffers import live_buffers, overlapping_bytes, placed_buffers, skyline
 from hmsched.viz.curves import curves_of, headroom
 from hmsched.viz.modules import Module, module_tree
 from hmsched.viz.peaks import next_peaks, runs_above
@@ -56,6 +56,7 @@ def report_data(plan: Plan) -> dict[str, Any]:
         },
         "outputs": [number_of[name] for name in plan.outputs if name in number_of],
         "buffers": list(map(buffer_row, plan.buffers)),
+        "overlaps": list(map(buffer_row, plan.overlaps)),
         "peaks": _peaks(plan, buffer_row),
         "modules": _modules(module_tree(plan)),
     }
@@ -98,7 +99,10 @@ def _at_its_peak(path: str, body: Body) -> dict[str, Any]:
     if body.steps:
         title += f", with its peak at {body.steps[peak].op} {body.steps[peak].name}"
     held = live_buffers(placed_buffers(body.steps, body.tensors), peak)
-    return {"title": as_typed(title), "live": [_held_row(buffer, body.steps, peak) for buffer in held]}
+    rows = [_held_row(buffer, body.steps, peak) for buffer in held]
+    if twice := overlapping_bytes(held, peak):
+        rows.append(["(where they overlap)", "", "", -twice, None])
+    return {"title": as_typed(title), "live": rows}
 
 
 def _held_row(buffer: PlacedBuffer, steps: Sequence[Step], step: int) -> Row:

@@ -60,7 +60,8 @@ class Table {
     this.heads.forEach((head, index) => { head.ariaSort = this.columns[index] === column ? direction : null; });
     const sorted = column ? sortedByKey(this.rows, column.key, this.descending ? -1 : 1) : this.rows;
     const limit = Table.showsEveryRow ? Infinity : this.limit;
-    const shown = sortedByKey(sorted, (row) => row.rank ?? 0, 1).filter((row, index) => index < limit || isMarked(row));
+    const shown = sortedByKey(sorted, (row) => row.rank ?? 0, 1)
+      .filter((row, index) => index < limit || isMarked(row) || row.isAlwaysShown);
     const hadFocus = this.body.contains(document.activeElement);
     this.body.replaceChildren();
     for (const row of shown) this.body.append(tableRow(this.columns, row));

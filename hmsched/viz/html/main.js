@@ -67,6 +67,7 @@ for (const plot of [timeline, arena]) {
 }
 
 byId("timeline-legend").append(...data.curves.map(legendEntry));
+if (!overlaps.length) byId("overlap-key").remove();
 showPeaks();
 showModules();
 search();

@@ -17,6 +17,7 @@ const toModule = ([name, steps, held, peak, peakStep, made, inside]) => (
   { name, steps, held, peak, peakStep, made, inside: inside.map(toModule) }
 );
 const buffers = data.buffers.map(toBuffer);
+const overlaps = data.overlaps.map(toBuffer); // the bytes and steps that two buffers have in common
 const markable = [...allTensors, ...buffers.filter((buffer) => !buffer.tensors.length)];
 const modules = data.modules.map(toModule);
 const [planned] = data.curves;
@@ -39,6 +40,7 @@ const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" :
 const powerOf = (bytes) => clamp(Math.floor(Math.log2(bytes || 1) / 10), 0, UNITS.length - 1);
 
 function size(bytes) {
+  if (bytes < 0) return `-${size(-bytes)}`;
   const power = powerOf(bytes);
   return power ? `${DECIMALS[+(power > 1)].format(bytes / 1024 ** power)} ${UNITS[power]}` : `${bytes} B`;
 }

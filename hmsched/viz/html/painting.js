@@ -181,7 +181,10 @@ function paintArena() {
   arena.paint(showsAll() ? data.arenaTop : 1.06 * highestShown(data.skyline), () => {
     arena.area(data.skyline, "waste");
     arena.level({ bytes: data.arenaBytes, kind: "bound" });
-    buffers.filter((buffer) => buffer.first <= view.last && buffer.last >= view.first).forEach(paintBuffer);
+    const isInView = (buffer) => buffer.first <= view.last && buffer.last >= view.first;
+    buffers.filter(isInView).forEach(paintBuffer);
+    overlaps.filter(isInView).forEach(paintOverlap);
+    buffers.filter(isInView).forEach(labelBuffer);
     if (budget) arena.level(budget);
     if (view.marked && view.marked.offset !== null) paintMark(view.marked);
   });
@@ -198,10 +201,25 @@ function paintBuffer(buffer) {
   pen.strokeStyle = arena.color("border");
   pen.lineWidth = 0.6;
   pen.strokeRect(left, top, width, height);
+}
+
+function paintOverlap(overlap) {
+  const { pen } = arena;
+  const box = arena.box(overlap);
+  pen.fillStyle = arena.color("overlap");
+  pen.fillRect(...box);
+  pen.lineWidth = 0.6;
+  pen.strokeStyle = arena.color("border");
+  if (box[2] >= 3 && box[3] >= 2) pen.strokeRect(...box);
+}
+
+function labelBuffer(buffer) {
+  const { pen } = arena;
+  const [left, top, width, height] = arena.box(buffer);
   if (width < 50 || height < 14) return;
   const words = [bufferName(buffer, view.chosen), tensorAt(buffer, view.chosen)?.shape ?? kernelName(buffer), size(buffer.bytes)];
   const fitting = words.find((text) => text && !text.includes("\n") && pen.measureText(text).width < width - 6);
-  pen.fillStyle = isShared ? "#fff" : "#1c2128";
+  pen.fillStyle = buffer.tensors.length > 1 ? "#fff" : "#1c2128";
   pen.fillText(fitting ?? "", left + width / 2, top + height / 2);
 }
 

@@ -3,14 +3,15 @@ const DRAG_PIXELS = 5;
 const THIN_PIXELS = 3; // a box that is lower than this is hit from so far away
 const DOUBLE_CLICK_MILLISECONDS = 500;
 
-// A thin box wins over the large one beside it, since it could not be hit otherwise.
+// A thin box wins over the large one beside it, since it could not be hit otherwise. So does one inside another.
 function bufferAt(step, y) {
   const live = buffers.filter((buffer) => isLive(buffer, step));
   const top = (buffer) => arena.y(buffer.offset + buffer.bytes);
   const foot = (buffer) => arena.y(buffer.offset);
   const distance = (buffer) => Math.max(top(buffer) - y, y - foot(buffer), 0);
   const thin = live.filter((buffer) => foot(buffer) - top(buffer) < THIN_PIXELS && distance(buffer) < THIN_PIXELS);
-  return thin.sort((a, b) => distance(a) - distance(b))[0] ?? live.findLast((buffer) => !distance(buffer));
+  const hit = live.filter((buffer) => !distance(buffer)).sort((a, b) => a.bytes - b.bytes);
+  return thin.sort((a, b) => distance(a) - distance(b))[0] ?? hit[0];
 }
 
 function click(plot, event) {

@@ -13,10 +13,11 @@ function stepLink(step, text = `${step} ${steps[step].op}`) {
 const makerCell = (step) => (step < 0 ? "(input)" : stepLink(step));
 const exactSize = (bytes) => element("span", { title: `${count(bytes)} bytes` }, size(bytes));
 const sizeColumn = (title, bytes, whole) => (
-  { title, kind: "number", cell: (row) => exactSize(bytes(row)), share: whole && ((row) => bytes(row) / whole()) }
+  { title, kind: "number", cell: (row) => exactSize(bytes(row)), share: whole && ((row) => Math.max(0, bytes(row)) / whole()) }
 );
 
-function readerCell({ reader, last, isOutput }) {
+function readerCell({ reader, last, isOutput, bytes }) {
+  if (bytes < 0) return "";
   if (isOutput) return "(output)";
   if (reader === null) return "(nobody)";
   return [stepLink(reader), last > lastStep ? ", then kept" : ""];
@@ -43,9 +44,9 @@ const tensorColumns = (whole) => [
   { ...sizeColumn("Size", (row) => row.bytes, whole), key: (row) => row.bytes, besideName: true },
   {
     title: "Offset", kind: "number", key: (row) => row.offset ?? -1,
-    cell: (row) => (row.offset === null ? "(external)" : count(row.offset)),
+    cell: (row) => (row.bytes < 0 ? "" : row.offset === null ? "(external)" : count(row.offset)),
   },
-  { title: "Made by", key: (row) => row.first, cell: (row) => makerCell(row.first) },
+  { title: "Made by", key: (row) => row.first, cell: (row) => (row.bytes < 0 ? "" : makerCell(row.first)) },
   { title: "Last read by", key: (row) => row.last, cell: readerCell },
 ];
 
@@ -89,7 +90,9 @@ function showLive(step) {
     bytes === planned.bytes ? ". This is the peak." : `, ${size(planned.bytes - bytes)} below the peak.`,
     fused?.length ? `\nComputed inside it, outside the arena: ${fused.join(", ")}` : "",
   );
-  liveTable.show(rows);
+  const twice = rows.reduce((sum, row) => sum + row.bytes, 0) - bytes;
+  const overlapRow = { name: "(where they overlap)", shape: "", dtype: "", bytes: -twice, rank: 1, isAlwaysShown: true };
+  liveTable.show(twice > 0 ? [...rows, overlapRow] : rows);
   showBodies(data.bodies[step] ?? []);
 }
 

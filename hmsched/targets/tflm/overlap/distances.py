@@ -17,7 +17,8 @@ from hmsched.graph.specs import spec_of
 from hmsched.graph.tflite.operators import DOMAIN
 from hmsched.memory.accesses import Numbers
 from hmsched.memory.sharing import Trail
-from hmsched.targets.tflm.overlap.kernel_sets import MVE_CHANNELS, MVE_PIXELS, Kernels
+from hmsched.targets.tflm.kernels import Kernels
+from hmsched.targets.tflm.overlap.kernel_order import MVE_CHANNELS, MVE_PIXELS
 from hmsched.targets.tflm.overlap.resizing import first_sources
 
 
@@ -35,14 +36,14 @@ def trails(kernels: Kernels, graph: Graph, node: Node) -> list[Trail]:
 
 
 def _convolution(kernels: Kernels, spec: Conv) -> Iterator[Trail]:
-    if kernels is not Kernels.REFERENCE and spec.weights.dtype == "int4":
+    if kernels.is_cmsis and spec.weights.dtype == "int4":
         return  # CMSIS-NN's int4 kernels were not examined
-    if kernels is Kernels.REFERENCE or spec.x.dtype != "int8":
+    if not kernels.is_cmsis or spec.x.dtype != "int8":
         yield _by_pixel(spec, _window_corners(spec))
     elif spec.weight_order != "ISO":
         if spec.groups == 1:  # with more, each group sweeps the whole image
             yield from _cmsis_convolution(kernels, spec)
-    elif kernels is Kernels.MVE and spec.channels(spec.x) == 1 < spec.channels(spec.y):
+    elif kernels.has_helium and spec.channels(spec.x) == 1 < spec.channels(spec.y):
         yield from _cmsis_convolution(kernels, spec)
     else:
         yield _cmsis_depthwise(kernels, spec)
@@ -52,7 +53,7 @@ def _cmsis_convolution(kernels: Kernels, spec: Conv) -> Iterator[Trail]:
     down, across = spec.windows
     corners = _window_corners(spec)
     is_pointwise = spec.taps == 1 and down.dilation == across.dilation == 1
-    if kernels is Kernels.MVE:
+    if kernels.has_helium:
         is_one_row = spec.x.shape[1] == down.kernel == across.dilation == 1
         reads_in_place = is_pointwise or (is_one_row and across.stride * spec.channels(spec.x) % 4 == 0)
         yield _by_pixel(spec, corners, MVE_PIXELS if reads_in_place else 1)
@@ -68,7 +69,7 @@ def _cmsis_depthwise(kernels: Kernels, spec: Conv) -> Trail:
     trail, channels = _by_pixel(spec, _window_corners(spec)), spec.channels(spec.x)
     is_optimised = spec.x.shape[0] == 1 and spec.channels(spec.y) == channels
     is_optimised = is_optimised and all(window.dilation == 1 for window in spec.windows)
-    if kernels is Kernels.MVE and is_optimised and channels > MVE_CHANNELS:
+    if kernels.has_helium and is_optimised and channels > MVE_CHANNELS:
         return trail._replace(period=channels)
     return trail
 
@@ -79,13 +80,13 @@ def _pool(kernels: Kernels, spec: Sliding) -> Iterator[Trail]:
 
 def _fully_connected(kernels: Kernels, spec: Dense) -> Iterator[Trail]:
     """Each row is a pixel. CMSIS-NN runs some as a 1x1 convolution."""
-    if spec.packed or (kernels is not Kernels.REFERENCE and spec.weights.dtype == "int4"):
+    if spec.packed or (kernels.is_cmsis and spec.weights.dtype == "int4"):
         return
     row_starts = np.arange(0, spec.x.tensor.bytes, spec.depth * _element_bytes(spec.x))
     is_convolution = spec.x.dtype == "int8" and len(spec.y.shape) > 2 and spec.depth % 4 == 0
-    if kernels is Kernels.REFERENCE or not is_convolution:
+    if not kernels.is_cmsis or not is_convolution:
         yield _by_pixel(spec, row_starts)
-    elif kernels is Kernels.MVE:
+    elif kernels.has_helium:
         yield _by_pixel(spec, row_starts, MVE_PIXELS)
 
 
@@ -108,7 +109,7 @@ def _pad(kernels: Kernels, spec: Pad) -> Iterator[Trail]:
     if any(amount < 0 for amounts in spec.amounts for amount in amounts):
         return
     copy_bytes = 0
-    if kernels is not Kernels.REFERENCE and spec.x.dtype == "int8":  # it copies rows, or pixels if it pads channels
+    if kernels.is_cmsis and spec.x.dtype == "int8":  # it copies rows, or pixels if it pads channels
         copy_bytes = prod(spec.x.shape[-1:] if spec.x.shape[-1:] != spec.y.shape[-1:] else spec.x.shape[-2:])
     yield Trail(spec.y.name, spec.x.name, spec.y.tensor.bytes - spec.x.tensor.bytes + copy_bytes)
 

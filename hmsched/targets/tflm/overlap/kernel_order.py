@@ -16,8 +16,11 @@ from hmsched.graph.ops import Concat, Conv, Dense, Opaque, Operand, Pad, Reduce,
 from hmsched.graph.specs import spec_of
 from hmsched.graph.tflite.operators import DOMAIN
 from hmsched.memory.accesses import Accesses, Numbers, Touches
-from hmsched.targets.tflm.overlap.kernel_sets import MVE_CHANNELS, MVE_PIXELS, Kernels
+from hmsched.targets.tflm.kernels import Kernels
 from hmsched.targets.tflm.overlap.resizing import first_sources
+
+MVE_PIXELS = 4  # that Helium's matrix product computes at a time
+MVE_CHANNELS = 124  # that Helium's depthwise kernel takes in one sweep: CMSIS-NN's CH_IN_BLOCK_MVE
 
 
 def accesses(kernels: Kernels, graph: Graph, node: Node, output: str, source: str) -> Accesses | None:
@@ -37,9 +40,9 @@ def accesses(kernels: Kernels, graph: Graph, node: Node, output: str, source: st
 def _convolution(kernels: Kernels, spec: Conv, x: Operand, y: Operand) -> Accesses | None:
     """As `arm_convolve_wrapper_s8` chooses."""
     pixels = _pixel_numbers(y)
-    if kernels is not Kernels.REFERENCE and spec.weights.dtype == "int4":
+    if kernels.is_cmsis and spec.weights.dtype == "int4":
         return None
-    if kernels is Kernels.REFERENCE or x.dtype != "int8":
+    if not kernels.is_cmsis or x.dtype != "int8":
         return _windows(spec, pixels)
     if spec.groups > 1:
         return None
@@ -48,10 +51,10 @@ def _convolution(kernels: Kernels, spec: Conv, x: Operand, y: Operand) -> Access
     row_starts, columns = pixels - pixels % row_length, pixels % row_length
     if all((window.kernel, window.before, window.dilation) == (1, 0, 1) for window in spec.windows):
         if down.stride == across.stride == 1:  # one matrix product for the whole batch
-            return _windows(spec, pixels // MVE_PIXELS) if kernels is Kernels.MVE else None
-        return _windows(spec, row_starts + (columns // MVE_PIXELS if kernels is Kernels.MVE else 0))
+            return _windows(spec, pixels // MVE_PIXELS) if kernels.has_helium else None
+        return _windows(spec, row_starts + (columns // MVE_PIXELS if kernels.has_helium else 0))
     is_1xn = x.shape[1] == 1 and down.kernel == 1 and across.dilation == 1 and across.stride * x.shape[3] % 4 == 0
-    if is_1xn and kernels is Kernels.MVE:  # its blocks start behind the windows that reach the left padding
+    if is_1xn and kernels.has_helium:  # its blocks start behind the windows that reach the left padding
         padded = -(-across.before // across.stride)
         return _windows(
             spec, row_starts + np.where(columns < padded, columns, padded + (columns - padded) // MVE_PIXELS)
@@ -62,9 +65,9 @@ def _convolution(kernels: Kernels, spec: Conv, x: Operand, y: Operand) -> Access
 def _depthwise(kernels: Kernels, spec: Conv, x: Operand, y: Operand) -> Accesses | None:
     """As `arm_depthwise_conv_wrapper_s8` chooses."""
     pixels, channels = _pixel_numbers(y), x.shape[3]
-    if kernels is not Kernels.REFERENCE and spec.weights.dtype == "int4":
+    if kernels.is_cmsis and spec.weights.dtype == "int4":
         return None
-    if kernels is not Kernels.MVE or x.dtype != "int8":
+    if not kernels.has_helium or x.dtype != "int8":
         return _windows(spec, pixels)
     if channels == 1 and y.shape[3] > 1:
         return _convolution(kernels, spec, x, y)
@@ -113,10 +116,10 @@ def _resize(kernels: Kernels, spec: Resize, x: Operand, y: Operand) -> Accesses:
 def _fully_connected(kernels: Kernels, spec: Dense, x: Operand, y: Operand) -> Accesses | None:
     rows = np.arange(prod(x.shape) // spec.depth)
     moments = rows
-    if spec.packed or (kernels is not Kernels.REFERENCE and spec.weights.dtype == "int4"):
+    if spec.packed or (kernels.is_cmsis and spec.weights.dtype == "int4"):
         return None
-    if kernels is not Kernels.REFERENCE and x.dtype == "int8" and len(y.shape) > 2 and spec.depth % 4 == 0:
-        if kernels is Kernels.DSP:
+    if kernels.is_cmsis and x.dtype == "int8" and len(y.shape) > 2 and spec.depth % 4 == 0:
+        if not kernels.has_helium:
             return None
         moments = rows // MVE_PIXELS
     read_bytes, written_bytes = x.tensor.bytes // len(rows), y.tensor.bytes // len(rows)
@@ -138,7 +141,7 @@ def _pad(kernels: Kernels, spec: Pad, x: Operand, y: Operand) -> Accesses | None
     written = np.arange(prod(y.shape))
     write_moments = 2 * written + 1
     read_moments = 2 * destinations
-    if kernels is not Kernels.REFERENCE and x.dtype == "int8":  # all of one `memcpy` happens at once
+    if kernels.is_cmsis and x.dtype == "int8":  # all of one `memcpy` happens at once
         run = prod(x.shape[-2:]) if x.shape[-1:] == y.shape[-1:] else x.shape[-1]
         read_moments = np.repeat(read_moments[::run], run)
         write_moments[destinations] = read_moments
