@@ -109,17 +109,3 @@ def overlapping_bytes(buffers: Sequence[PlacedBuffer], step: int) -> int:
     """How much more the buffers at a step add up to than they hold."""
     live = live_buffers(buffers, step)
     return sum(buffer.bytes for buffer in live) - sum(unshared_bytes(live))
-
-
-def overlaps_of(buffers: Sequence[PlacedBuffer]) -> list[PlacedBuffer]:
-    """The bytes and steps that two buffers have in common, for each pair that has any."""
-    common: dict[PlacedBuffer, None] = {}
-    live: list[PlacedBuffer] = []
-    for new in sorted(buffers, key=lambda buffer: buffer.first):
-        live = [old for old in live if old.last >= new.first]
-        for old in live:
-            start, stop = max(old.offset, new.offset), min(old.offset + old.bytes, new.offset + new.bytes)
-            if start < stop:
-                common[PlacedBuffer(start, stop - start, new.first, min(old.last, new.last))] = None
-        live.append(new)
-    return list(common)

@@ -10,7 +10,7 @@ from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph
 from hmsched.graph.core import Scalar
 from hmsched.graph.fuse import FUSION_NOTE
-from hmsched.plans.buffers import PlacedBuffer, overlaps_of, placed_buffers
+from hmsched.plans.buffers import PlacedBuffer, placed_buffers
 from hmsched.plans.encoding import NOT_STORED, OPTIONAL, decode, encode, to_text
 from hmsched.plans.options import Options
 from hmsched.plans.parts import Baseline, Body, Cascade, NextSize, PlacedTensor, Step
@@ -109,11 +109,6 @@ class Plan:
     def buffers(self) -> tuple[PlacedBuffer, ...]:
         """Everything that takes bytes in the arena: tensors that share them count as one, and scratch counts too."""
         return placed_buffers(self.steps, self.tensors)
-
-    @cached_property
-    def overlaps(self) -> tuple[PlacedBuffer, ...]:
-        """The bytes and steps that two of its buffers have in common."""
-        return tuple(overlaps_of(self.buffers)) if self.reuse == "overlap" else ()
 
     @property
     def options(self) -> Options:

@@ -1,6 +1,6 @@
 """How the arena's boxes look, and the words in and under them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from hmsched.plans.buffers import PlacedBuffer, overlapping_bytes
 from hmsched.units import format_size
 from hmsched.viz import chart, style
 from hmsched.viz.lettering import literal
+from hmsched.viz.outlines import Outline
 from hmsched.viz.style import as_typed, kernel_of, shape_of, user_of_scratch
 
 
@@ -44,7 +45,7 @@ def kind_of(buffer: PlacedBuffer, peak: int) -> Kind:
     return shared if len(buffer.tensors) > 1 else single
 
 
-def box_of(buffer: PlacedBuffer, unit: int) -> Bbox:
+def box_of(buffer: PlacedBuffer | Outline, unit: int) -> Bbox:
     return Bbox.from_bounds(
         buffer.first - 0.5, buffer.offset / unit, buffer.last + 1 - buffer.first, buffer.bytes / unit
     )
@@ -77,14 +78,15 @@ def write_key(axes: Axes, plan: Plan, held: Sequence[PlacedBuffer]) -> None:
 
 
 def label_boxes(
-    axes: Axes, plan: Plan, buffers: Sequence[PlacedBuffer], held: Sequence[PlacedBuffer], unit: int
+    axes: Axes, plan: Plan, outlines: Mapping[PlacedBuffer, Outline], held: Sequence[PlacedBuffer], unit: int
 ) -> None:
     """Write in each box what fits there, measured, so that no label can run into another."""
     figure, letters = chart.figure_of(axes), dict(zip(held, LETTERS, strict=False))
     figure.draw_without_rendering()  # settles the layout, and with it the boxes' sizes
     least = _LABEL_POINTS * figure.dpi / 72
     rooms = {
-        buffer: Bbox.intersection(box_of(buffer, unit).transformed(axes.transData), axes.bbox) for buffer in buffers
+        buffer: Bbox.intersection(box_of(outline, unit).transformed(axes.transData), axes.bbox)
+        for buffer, outline in outlines.items()
     }
     roomy = {buffer: room for buffer, room in rooms.items() if room and (buffer in letters or min(room.size) >= least)}
     taken: list[Bbox] = []

@@ -1,6 +1,6 @@
 """Each buffer as a box of lifetime by offset, as a matplotlib figure."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from matplotlib.artist import Artist
@@ -15,18 +15,20 @@ from hmsched.viz import chart, style
 from hmsched.viz.arena_boxes import KINDS, LETTERS, SCRATCH, box_of, kind_of, label_boxes, write_key
 from hmsched.viz.curves import Curve, headroom
 from hmsched.viz.focus import Around
+from hmsched.viz.outlines import Outline, outlines_of
 from hmsched.viz.style import as_typed, peak_caption
 
 _WASTE = "#e0e2e6"
-_OVERLAP: dict[str, Any] = {"facecolor": "#e9c6df", "edgecolor": "#7b2d63", "linewidth": 0.4, "hatch": "/////"}
+_OVERLAP: dict[str, Any] = {"facecolor": "#e9c6df", "edgecolor": "#7b2d63", "linewidth": 0.4, "hatch": "///////"}
 
 
 def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None, axes: Axes | None = None) -> Figure:
     """Where and when each buffer lies in the arena, and what lies there at the peak; on `axes`, if they are given."""
     shown, everything, peak = chart.shown_steps(plan, around, steps), plan.buffers, plan.peak_step
-    buffers = [buffer for buffer in everything if buffer.first < shown.stop and buffer.last >= shown.start]
+    boxes, shared = outlines_of(plan)
+    buffers = {buffer: box for buffer, box in boxes.items() if buffer.first < shown.stop and buffer.last >= shown.start}
     held = live_buffers(everything, peak)
-    axes = axes or chart.new_axes(4.1 + 0.15 * min(len(held), len(LETTERS) + 1) + (0.15 if plan.overlaps else 0))
+    axes = axes or chart.new_axes(4.1 + 0.15 * min(len(held), len(LETTERS) + 1) + (0.15 if shared else 0))
     top = headroom(plan, plan.arena_bytes)
     unit = chart.frame(axes, shown, top, "Offset")
     kinds = {kind_of(buffer, peak) for buffer in buffers}
@@ -35,8 +37,8 @@ def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None,
     edges, tops = chart.stairs(skyline(everything, len(plan.steps)), shown, unit)
     handles.append(axes.fill_between(edges, tops, step="post", color=_WASTE, linewidth=0, label="waste (gaps)"))
     _draw_boxes(axes, buffers, peak, unit, len(shown))
-    if plan.overlaps:
-        corners = [box_of(common, unit).corners()[[0, 1, 3, 2]] for common in plan.overlaps]
+    if shared:
+        corners = [box_of(common, unit).corners()[[0, 1, 3, 2]] for common in shared]
         axes.add_collection(PolyCollection(corners, **_OVERLAP), autolim=False)
         handles.insert(len(kinds), Patch(**_OVERLAP, label="held by two at once"))
     handles.append(chart.level(axes, Curve("bound", "arena", plan.arena_bytes), unit))
@@ -51,13 +53,21 @@ def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None,
     return chart.figure_of(axes)
 
 
-def _draw_boxes(axes: Axes, buffers: Sequence[PlacedBuffer], peak: int, unit: int, steps: int) -> None:
+def _draw_boxes(axes: Axes, buffers: Mapping[PlacedBuffer, Outline], peak: int, unit: int, steps: int) -> None:
     """A notch at the foot of a shared box marks the step that makes its next tensor."""
-    boxes, kinds = [box_of(buffer, unit) for buffer in buffers], [kind_of(buffer, peak) for buffer in buffers]
+    boxes, kinds = (
+        [box_of(outline, unit) for outline in buffers.values()],
+        [kind_of(buffer, peak) for buffer in buffers],
+    )
     # A border must not swallow a narrow box, yet one that is live at the peak must not vanish.
     widths = [0.4 if b.is_live(peak) else min(0.4, 60 * (b.last + 1 - b.first) / steps) for b in buffers]
     corners = [box.corners()[[0, 1, 3, 2]] for box in boxes]
     colors: dict[str, Any] = {"facecolors": [k.fill for k in kinds], "edgecolors": [k.border for k in kinds]}
+    if any(outline.first != buffer.first for buffer, outline in buffers.items()):  # what draws back is no waste
+        whole = [box_of(buffer, unit).corners()[[0, 1, 3, 2]] for buffer in buffers]
+        axes.add_collection(
+            PolyCollection(whole, facecolors=colors["facecolors"], linewidths=0, alpha=0.6), autolim=False
+        )
     axes.add_collection(PolyCollection(corners, linewidths=widths, **colors), autolim=False)
     notches = [
         [(tensor.first, box.y0), (tensor.first, box.y0 + min(box.height / 3, axes.get_ylim()[1] / 90))]

@@ -4,8 +4,8 @@ from collections import Counter
 from itertools import zip_longest
 
 from hmsched.plans import PlacedTensor, Plan
-from hmsched.plans.parts import NextSize
 from hmsched.plans.buffers import overlapping_bytes
+from hmsched.plans.parts import NextSize
 from hmsched.targets import target_of
 from hmsched.terminal import printable, shortened, table
 from hmsched.units import format_shape, format_size
@@ -86,6 +86,8 @@ def _orders(plan: Plan) -> list[str]:
         planned = _kib(plan.arena_bytes, plan) if name == plan.scheduler else ""
         rows.append([ORDER_NAMES.get(name, printable(name)), *(_kib(size, plan) for size in sizes), planned])
     lines = table(rows, right=(1, 2, 3))
+    if plan.reuse == "overlap" and len(figures) > 1:
+        lines.append("The other orders, and the TFLite arenas, are without overlap.")
     for name, owner in target_of(plan).stock_planners.items():
         if stock := plan.baselines.get(name):
             whole = "" if stock.ram_bytes is None else f", and {stock.ram_bytes:,} of RAM in all"
@@ -115,7 +117,7 @@ def _peak(plan: Plan) -> list[str]:
     if step and step.scratch:
         what = "its bodies" if step.bodies else f"scratch for {step.kernel}" if step.kernel else "scratch"
         rows.append([f"({what})", "", "", format_size(step.scratch.bytes), "", ""])
-    if plan.overlaps and (twice := overlapping_bytes(plan.buffers, number)):
+    if twice := overlapping_bytes(plan.buffers, number):
         rows.append(["(where they overlap)", "", "", format_size(-twice), "", ""])
     makers = [plan.steps[tensor.first] if tensor.first >= 0 else None for tensor in live[:_SHOWN_TENSORS]]
     modules = [shortened(maker.module_beyond_name or "") if maker else "" for maker in makers]

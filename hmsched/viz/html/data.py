@@ -7,6 +7,7 @@ from hmsched.plans import Body, PlacedBuffer, PlacedTensor, Plan, Step
 from hmsched.plans.buffers import live_buffers, overlapping_bytes, placed_buffers, skyline
 from hmsched.viz.curves import curves_of, headroom
 from hmsched.viz.modules import Module, module_tree
+from hmsched.viz.outlines import outlines_of
 from hmsched.viz.peaks import next_peaks, runs_above
 from hmsched.viz.style import as_typed, counted, kernel_of, shape_of
 
@@ -18,6 +19,7 @@ def report_data(plan: Plan) -> dict[str, Any]:
     number_of = {tensor.name: number for number, tensor in enumerate(plan.tensors)}
     last_reader = {name: number for number, step in enumerate(plan.steps) for name in step.inputs}
     live = dict(enumerate(step.live_bytes for step in plan.steps))
+    outlines = outlines_of(plan)
 
     def buffer_row(buffer: PlacedBuffer) -> Row:
         members = [number_of[tensor.name] for tensor in buffer.tensors]
@@ -56,7 +58,8 @@ def report_data(plan: Plan) -> dict[str, Any]:
         },
         "outputs": [number_of[name] for name in plan.outputs if name in number_of],
         "buffers": list(map(buffer_row, plan.buffers)),
-        "overlaps": list(map(buffer_row, plan.overlaps)),
+        "overlaps": outlines.shared,
+        "outlines": [[box.first, box.last] for box in outlines.boxes.values()] if outlines.shared else [],
         "peaks": _peaks(plan, buffer_row),
         "modules": _modules(module_tree(plan)),
     }

@@ -17,7 +17,9 @@ const toModule = ([name, steps, held, peak, peakStep, made, inside]) => (
   { name, steps, held, peak, peakStep, made, inside: inside.map(toModule) }
 );
 const buffers = data.buffers.map(toBuffer);
-const overlaps = data.overlaps.map(toBuffer); // the bytes and steps that two buffers have in common
+// Where an output takes over from an input, their boxes draw back to the middle of that step, and overlap only there.
+data.outlines.forEach(([first, last], index) => { buffers[index].outline = { ...buffers[index], first, last }; });
+const overlaps = data.overlaps.map(([offset, bytes, first, last]) => ({ offset, bytes, first, last }));
 const markable = [...allTensors, ...buffers.filter((buffer) => !buffer.tensors.length)];
 const modules = data.modules.map(toModule);
 const [planned] = data.curves;

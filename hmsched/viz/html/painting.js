@@ -181,23 +181,28 @@ function paintArena() {
   arena.paint(showsAll() ? data.arenaTop : 1.06 * highestShown(data.skyline), () => {
     arena.area(data.skyline, "waste");
     arena.level({ bytes: data.arenaBytes, kind: "bound" });
-    const isInView = (buffer) => buffer.first <= view.last && buffer.last >= view.first;
-    buffers.filter(isInView).forEach(paintBuffer);
+    const isInView = (box) => box.first < view.last + 1 && box.last > view.first - 1;
+    const shown = buffers.filter(isInView);
+    arena.pen.globalAlpha = 0.6; // what draws back is no waste
+    for (const buffer of shown.filter((each) => each.outline)) paintBuffer(buffer, buffer, false);
+    arena.pen.globalAlpha = 1;
+    for (const buffer of shown) paintBuffer(buffer, buffer.outline ?? buffer, true);
     overlaps.filter(isInView).forEach(paintOverlap);
-    buffers.filter(isInView).forEach(labelBuffer);
+    const labels = [];
+    for (const buffer of shown) labelBuffer(buffer, labels);
     if (budget) arena.level(budget);
     if (view.marked && view.marked.offset !== null) paintMark(view.marked);
   });
 }
 
-function paintBuffer(buffer) {
+function paintBuffer(buffer, outline, hasBorder) {
   const { pen } = arena;
-  const [left, top, width, height] = arena.box(buffer);
+  const [left, top, width, height] = arena.box(outline);
   const isShared = buffer.tensors.length > 1;
   const kinds = !view.marked && isLive(buffer, view.chosen) ? ["held", "shared-held"] : ["own", "shared"];
   pen.fillStyle = arena.color(buffer.tensors.length ? kinds[+isShared] : "scratch");
   pen.fillRect(left, top, width, height);
-  if (width < 3 || height < 2) return;
+  if (!hasBorder || width < 3 || height < 2) return;
   pen.strokeStyle = arena.color("border");
   pen.lineWidth = 0.6;
   pen.strokeRect(left, top, width, height);
@@ -213,14 +218,19 @@ function paintOverlap(overlap) {
   if (box[2] >= 3 && box[3] >= 2) pen.strokeRect(...box);
 }
 
-function labelBuffer(buffer) {
+// A buffer inside another may want the same spot, so `labels` keeps those that are taken.
+function labelBuffer(buffer, labels) {
   const { pen } = arena;
-  const [left, top, width, height] = arena.box(buffer);
+  const [left, top, width, height] = arena.box(buffer.outline ?? buffer);
   if (width < 50 || height < 14) return;
   const words = [bufferName(buffer, view.chosen), tensorAt(buffer, view.chosen)?.shape ?? kernelName(buffer), size(buffer.bytes)];
   const fitting = words.find((text) => text && !text.includes("\n") && pen.measureText(text).width < width - 6);
   pen.fillStyle = buffer.tensors.length > 1 ? "#fff" : "#1c2128";
-  pen.fillText(fitting ?? "", left + width / 2, top + height / 2);
+  const label = { x: left + width / 2, y: top + height / 2, reach: pen.measureText(fitting ?? "").width / 2 };
+  const collides = ({ x, y, reach }) => Math.abs(y - label.y) < 12 && Math.abs(x - label.x) < reach + label.reach;
+  if (!fitting || labels.some(collides)) return;
+  labels.push(label);
+  pen.fillText(fitting, label.x, label.y);
 }
 
 // The marked tensor's own bytes and steps, made large enough to see, with a line to the axis.

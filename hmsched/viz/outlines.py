@@ -1,0 +1,54 @@
+"""How overlapping buffers are drawn.
+
+Where an output takes over from an input, both are live at that step, and one box would hide the other. So the input's
+box ends and the output's begins near the middle of the step, and a narrow seam marks the bytes that they share.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from hmsched.plans import PlacedBuffer, Plan
+
+_INSET = 0.38  # of a step, by which each of the two boxes draws back
+
+
+class Outline(NamedTuple):
+    """A box from half a step before `first` to half a step after `last`."""
+
+    offset: int
+    bytes: int
+    first: float
+    last: float
+
+
+class Outlines(NamedTuple):
+    boxes: dict[PlacedBuffer, Outline]
+    shared: list[Outline]  # where two boxes lie on one another
+
+
+def outlines_of(plan: Plan) -> Outlines:
+    pairs = list(_overlapping_pairs(plan.buffers)) if plan.reuse == "overlap" else []
+    handovers = [(old, new) for old, new in pairs if old.last == new.first]
+    ends_early, starts_late = {old for old, _ in handovers}, {new for _, new in handovers}
+    boxes = {}
+    for buffer in plan.buffers:
+        first = buffer.first + _INSET if buffer in starts_late else buffer.first
+        last = buffer.last - _INSET if buffer in ends_early else buffer.last
+        boxes[buffer] = Outline(buffer.offset, buffer.bytes, first, last)
+    return Outlines(boxes, list(dict.fromkeys(_common(boxes[old], boxes[new]) for old, new in pairs)))
+
+
+def _overlapping_pairs(buffers: Sequence[PlacedBuffer]) -> Iterator[tuple[PlacedBuffer, PlacedBuffer]]:
+    """Those that have a byte and a step in common, the older one first."""
+    live: list[PlacedBuffer] = []
+    for new in sorted(buffers, key=lambda buffer: buffer.first):
+        live = [old for old in live if old.last >= new.first]
+        for old in live:
+            if old.offset < new.offset + new.bytes and new.offset < old.offset + old.bytes:
+                yield old, new
+        live.append(new)
+
+
+def _common(a: Outline, b: Outline) -> Outline:
+    start, stop = max(a.offset, b.offset), min(a.offset + a.bytes, b.offset + b.bytes)
+    return Outline(start, stop - start, max(a.first, b.first), min(a.last, b.last))
