@@ -22,6 +22,7 @@ from hmsched.units import parse_number, parse_shape
 
 _AGAIN = "plan the model again"
 _CHECKED_APART = ("dims", "max_shapes", "input_values", "budget", "ram")
+_MOST_BYTES = 2**62 - 1  # the sum of two such figures still fits a signed 64-bit integer
 
 
 def load_plan(plan: Plan | str | os.PathLike[str], model: ModelSource | None = None) -> Plan:
@@ -90,17 +91,25 @@ def holds_plan(source: Source) -> bool:
 
 
 def _check_figures(plan: Plan) -> None:
-    if plan.alignment < 1:
-        raise Error(f"the plan's field 'alignment' is {plan.alignment}, and must be at least 1; {_AGAIN}")
-    if plan.arena_bytes < 0:
-        raise Error(f"the plan's field 'arena_bytes' is negative; {_AGAIN}")
+    _check_range("alignment", plan.alignment, least=1)
+    _check_range("arena_bytes", plan.arena_bytes)
     if "file" not in plan.baselines:
         raise Error(f"the plan lacks its field 'baselines.file'; {_AGAIN}")
     parts: list[Plan | Body] = [plan, *(body for _, body in plan.all_bodies())]
     for part in parts:
+        for step in part.steps:
+            if step.scratch:
+                _check_range("scratch", step.scratch.offset + step.scratch.bytes)
         for tensor in part.tensors:
+            _check_range("offset", abs(tensor.offset or 0))
+            _check_range("bytes", tensor.bytes)
             if not (-1 <= tensor.first < len(part.steps) and tensor.first <= tensor.last <= len(part.steps)):
                 raise Error(f"the plan gives {tensor.name!r} an impossible lifetime in 'first' and 'last'; {_AGAIN}")
+
+
+def _check_range(field: str, value: int, least: int = 0) -> None:
+    if not least <= value <= _MOST_BYTES:
+        raise Error(f"the plan's field {field!r} holds {str(value)[:40]}, which is out of range; {_AGAIN}")
 
 
 def _joined(graph: Graph, steps: Sequence[Step], tensors: Sequence[PlacedTensor]) -> tuple[Graph, tuple[Step, ...]]:

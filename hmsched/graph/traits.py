@@ -14,7 +14,7 @@ class Trait(Flag):
     PAPER = auto()  # overwrites its input in the HMCOS paper
     OVERWRITES = auto()  # gave the right result with its output on its input in a real run
     ACCUMULATES = auto()  # writes its output before it has read every input; see `late_inputs`
-    POINTWISE = auto()  # an output element depends only on the input elements at its own place
+    POINTWISE = auto()  # an output element depends only on the input elements at its own position
     RANDOM = auto()
 
 

@@ -14,7 +14,7 @@ Places = NDArray[np.int64]
 
 
 class Span(NamedTuple):
-    """The places along one axis from `start` up to `stop`, which is left out."""
+    """The positions along one axis from `start` up to `stop`, which is left out."""
 
     start: int
     stop: int
@@ -26,9 +26,9 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Footprint:
-    """What a stretch of an output axis reads of an input axis of `size` places.
+    """What a stretch of an output axis reads of an input axis of `size` positions.
 
-    Output place `o` reads from `(o + early) // per * step + start` up to `(o + late) // per * step + stop`.
+    Output position `o` reads from `(o + early) // per * step + start` up to `(o + late) // per * step + stop`.
     """
 
     size: int
@@ -43,29 +43,29 @@ class Footprint:
 
     @classmethod
     def of_groups(cls, size: int, outputs: int, inputs: int, margin: int = 0) -> "Footprint":
-        """Every `outputs` places come from the next `inputs`, and `margin` more on each side."""
+        """Every `outputs` positions come from the next `inputs`, and `margin` more on each side."""
         return cls(size, inputs, -margin, inputs + margin, outputs)
 
     @classmethod
     def of_padding(cls, size: int, before: int, after: int, mirrored: bool) -> "Footprint":
         """Even a stretch that is all padding needs the edge that it continues."""
-        head, tail = (1 + mirrored * max(0, amount) for amount in (before, after))
+        head, tail = (1 + max(0, amount) if mirrored else 1 for amount in (before, after))
         return cls(size, 1, -before, 1 - before, head=head, tail=tail)
 
     def first(self, starts: Places) -> Places:
-        """The first place read by stretches that begin at `starts`."""
+        """The first position read by stretches that begin at `starts`."""
         return np.minimum(
             np.maximum((starts + self.early) // self.per * self.step + self.start, 0), self.size - self.tail
         )
 
     def end(self, stops: Places) -> Places:
-        """The place after the last one read by stretches that end at `stops`."""
+        """The position after the last one read by stretches that end at `stops`."""
         return np.minimum(
             np.maximum((stops + (self.late - 1)) // self.per * self.step + self.stop, self.head), self.size
         )
 
     def lead(self, stops: NDArray[np.float64]) -> NDArray[np.float64]:
-        """`end` as a straight line, which goes on between places and beyond the edges."""
+        """`end` as a straight line, which goes on between positions and beyond the edges."""
         return (stops + (self.late - self.per)) * (self.step / self.per) + self.stop
 
 
@@ -81,11 +81,11 @@ class Window:
 
     @property
     def reach(self) -> int:
-        """How many input places lie between its first tap and its last, both included."""
+        """How many input positions lie between its first tap and its last, both included."""
         return (self.kernel - 1) * self.dilation + 1
 
     def output_size(self, size: Dim, ceil_mode: bool = False) -> Dim:
-        """How many windows fit into `size` places and their padding."""
+        """How many windows fit into `size` positions and their padding."""
         room = size + (self.before + self.after - self.reach)
         if not ceil_mode:
             return room // self.stride + 1
@@ -97,7 +97,7 @@ class Window:
         return (size - 1) * self.stride + (self.reach - self.before - self.after)
 
     def padded_by(self, total: int, mode: str) -> "Window":
-        """With `total` places of padding, the odd one at the end for SAME_UPPER and else at the start."""
+        """With `total` positions of padding, the odd one at the end for SAME_UPPER and else at the start."""
         before = total // 2 if mode == "SAME_UPPER" else total - total // 2
         return replace(self, before=before, after=total - before)
 

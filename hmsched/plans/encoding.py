@@ -96,7 +96,7 @@ _type_hints = cache(get_type_hints)
 
 
 def _from_json(kind: Any, value: Any, path: str) -> Any:
-    """`value` as the type `kind`. `path` is its place in the plan, such as `steps[3].scratch`."""
+    """`value` as the type `kind`. `path` is where it lies in the plan, such as `steps[3].scratch`."""
     choices = get_args(kind) if get_origin(kind) in (UnionType, Union) else (kind,)
     for choice in choices:
         if type(value) is _json_type(choice):

@@ -48,7 +48,7 @@ def backward(
         raise Error(f"the learning rate must be a number above 0, not {sgd!r}")
     forward = prepare(model, dims, input_shapes, max_shapes, input_values)
     with about(forward.graphs[0].name):
-        return _Step(forward).build(list(globs), loss, sgd and float(sgd))
+        return _Step(forward).build(list(globs), loss, None if sgd is None else float(sgd))
 
 
 def initial_weights(model: ModelSource, step: onnx.ModelProto) -> dict[str, NDArray[Any]]:
@@ -117,7 +117,7 @@ class _Step:
         """Exporters store a bias of zeros and a mean of zeros as one tensor; the mean gets a copy that stays."""
         weight_of, stored = aliases(self.forward, self.entries), {t.name: t for t in self.graph.initializer}
         trained, copies = set(weights), {}
-        for place, entry in enumerate(self.entries):
+        for position, entry in enumerate(self.entries):
             for index in range(len(entry.inputs) - len(settings(entry)), len(entry.inputs)):
                 weight = weight_of.get(entry.inputs[index], "")
                 if weight in trained:
@@ -127,7 +127,7 @@ class _Step:
                         copies[weight] = copy.name = self.tape.names.new(f"{weight}_frozen")
                         self.forward.copies[copy.name] = weight
                     entry.proto.input[index] = copies[weight]
-                    self.entries[place] = entry._replace(inputs=tuple(entry.proto.input))
+                    self.entries[position] = entry._replace(inputs=tuple(entry.proto.input))
 
     def _write_nodes(self) -> None:
         made, renamed = {node.output[0] for node in self.tape.nodes}, {}
@@ -146,9 +146,9 @@ class _Step:
 
     def _write_declarations(self) -> None:
         """Sizes that were given are now fixed, since the backward pass holds for no others."""
-        known = self.forward.graphs[0]
+        graph = self.forward.graphs[0]
         for value in (*self.graph.input, *self.graph.output, *self.graph.value_info):
-            if value.type.HasField("tensor_type") and (value.name in known.tensors or value.name in known.constants):
+            if value.type.HasField("tensor_type") and (value.name in graph.tensors or value.name in graph.constants):
                 value.type.CopyFrom(self.forward.value_info(value.name, value.name).type)
         for value in self.inputs:
             if not all(dim.WhichOneof("value") for dim in value.type.tensor_type.shape.dim):

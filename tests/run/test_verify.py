@@ -90,6 +90,13 @@ def test_a_stored_plan_damaged_anywhere_is_refused_or_judged_but_never_a_bug(com
     assert statuses == {0, 1, 2}
 
 
+@pytest.mark.parametrize("field", ["arena_bytes", "alignment"])
+def test_a_stored_figure_that_no_machine_can_hold_is_named(field):
+    source = model(KINDS["nested control flow"])
+    with pytest.raises(hmsched.Error, match=f"'{field}' holds .* out of range"):
+        hmsched.verify(source, plan=hmsched.Plan.from_json(json.dumps(hmsched.plan(source).to_dict() | {field: 2**70})))
+
+
 def _keys(value):
     return list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
 

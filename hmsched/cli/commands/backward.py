@@ -86,8 +86,9 @@ def _summary(step: "onnx.ModelProto", output: Path, updates: bool, saved: Path |
     else:
         trained = [tensor.name for tensor in step.graph.initializer if f"{tensor.name}_grad" in made]
     inputs = [f"{name} {format_shape(dims)}" for name, dims in fed.items() if name not in trained]
+    weights = "1 weight" if len(trained) == 1 else f"{len(trained):,} weights"
     lines = [
-        f"Wrote {output}, which trains {len(trained):,} weight{'s' * (len(trained) != 1)}: {listing(trained, 3)}.",
+        f"Wrote {output}, which trains {weights}: {listing(trained, 3)}.",
         f"Inputs: {', '.join(inputs)}" + ("; and those weights." if updates else "."),
     ]
     if updates:

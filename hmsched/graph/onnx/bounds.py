@@ -12,7 +12,7 @@ from hmsched.units import format_shape, parse_shape
 
 # Stands in for a bound that is still to be given, so that the walk can go on and find the other missing ones.
 _PLACEHOLDER = 2**44
-_PLAUSIBLE = 2**31
+_PLAUSIBLE = 2**31  # a dim this large comes from a stand-in or a type's range, and is not offered as a bound
 
 
 class _Request(NamedTuple):
@@ -36,30 +36,34 @@ class Bounds:
     def incomplete(self) -> bool:
         return bool(self._requests)
 
-    def apply(self, name: str, known: Type, maker: str, reason: str, always_runs: bool) -> Type | None:
-        """`known` with every dim bounded, or None if nothing can be said until the user answers.
+    def apply(self, name: str, value_type: Type, maker: str, reason: str, always_runs: bool) -> Type | None:
+        """The type with every dim bounded, or None if nothing can be said until the user answers.
 
         A bound also narrows the unknowns behind the dim, and with them other tensors, if its maker `always_runs`.
         """
         self._seen[name] = None
         if name in self._given:
             shape, dtype = self._given[name]
-            known = known._replace(dtype=known.dtype or dtype)
-            if known.dtype:
-                return _limited(name, known, shape, always_runs)
-        elif is_complete(known):
-            return known._replace(offer=None) if known.offer else known
-        offered = known.offer is not None and max(map(high, known.offer)) < _PLAUSIBLE
-        tops = [high(dim) for dim in (known.offer if offered else known.shape) or ()]
+            value_type = value_type._replace(dtype=value_type.dtype or dtype)
+            if value_type.dtype:
+                return _limited(name, value_type, shape, always_runs)
+        elif is_complete(value_type):
+            return value_type._replace(offer=None) if value_type.offer else value_type
+        offered = value_type.offer is not None and max(map(high, value_type.offer)) < _PLAUSIBLE
+        tops = [high(dim) for dim in (value_type.offer if offered else value_type.shape) or ()]
+        has_blanks = value_type.shape is None or not value_type.dtype or any(top >= _PLAUSIBLE for top in tops)
         spelled = format_shape([top if top < _PLAUSIBLE else "N" for top in tops])
-        spelled = ("AxBx..." if known.shape is None else spelled) + ("" if known.dtype else ":TYPE")
+        if value_type.shape is None:
+            spelled = "AxBx..."
+        if not value_type.dtype:
+            spelled += ":TYPE"
         line = f"  {name!r}, from {maker}: {reason}"
         flag = f"--max-shape {shlex.quote(f'{name}={spelled}')}"
-        self._requests.setdefault(name, _Request(line, flag, has_blanks=bool(set(spelled) & set("NAT"))))
-        if known.shape is None or not known.dtype:
+        self._requests.setdefault(name, _Request(line, flag, has_blanks))
+        if value_type.shape is None or not value_type.dtype:
             return None
         stand_ins = [_PLACEHOLDER if top == inf else int(top) for top in tops]
-        return _limited(name, known, tuple(stand_ins), always_runs)
+        return _limited(name, value_type, tuple(stand_ins), always_runs)
 
     def request(self) -> str:
         """The message that asks for the missing bounds."""
@@ -67,10 +71,13 @@ class Bounds:
         lines = [request.line for request in ranked]
         shown = [*lines[:4], f"  and {len(lines) - 4} more"] if len(lines) > 5 else lines
         blanks = sum(request.has_blanks for request in ranked)
-        cure = "Give the largest shape that your data can make" + ", in place of the capitals" * bool(blanks)
+        cure = "Give the largest shape that your data can make"
+        if blanks:
+            cure += ", in place of the capitals"
         if blanks < len(ranked):
             cure += f". {'The other' if blanks else 'These'} bounds always hold, and smaller ones save memory"
-        heading = f"the size of {len(lines)} tensor{'s' * (len(lines) > 1)} cannot be known from the file:"
+        tensors = "1 tensor" if len(lines) == 1 else f"{len(lines)} tensors"
+        heading = f"the size of {tensors} cannot be known from the file:"
         return "\n".join([heading, *shown, f"{cure}:", "  " + " ".join(request.flag for request in ranked)])
 
     def finish(self) -> None:
@@ -87,9 +94,9 @@ class Bounds:
             self._seen.update(dict.fromkeys(names))
 
 
-def is_complete(known: Type) -> bool:
-    shape = known.shape
-    return bool(known.dtype) and shape is not None and (is_fixed(shape) or all(high(dim) < inf for dim in shape))
+def is_complete(value_type: Type) -> bool:
+    shape = value_type.shape
+    return bool(value_type.dtype) and shape is not None and (is_fixed(shape) or all(high(dim) < inf for dim in shape))
 
 
 def _parse(bound: str | Sequence[int]) -> tuple[tuple[int, ...], str]:
@@ -102,20 +109,22 @@ def _parse(bound: str | Sequence[int]) -> tuple[tuple[int, ...], str]:
     return dims, dtype
 
 
-def _limited(name: str, known: Type, bound: tuple[int, ...], always_runs: bool) -> Type:
-    if known.shape is None or (known.vague and known.length is None):
+def _limited(name: str, value_type: Type, bound: tuple[int, ...], always_runs: bool) -> Type:
+    if value_type.shape is None or (value_type.vague and value_type.length is None):
         shape = tuple(between(0, top) for top in bound)
-        return Type(known.dtype, shape, length=known.length, vague=known.length is not None)
+        return Type(value_type.dtype, shape, length=value_type.length, vague=value_type.length is not None)
     given = f"--max-shape gives {name!r} the shape {format_shape(bound)}"
-    pattern = format_shape([dim if isinstance(dim, int) else "N" for dim in known.shape])
-    if len(bound) != len(known.shape):
-        raise Error(f"{given}, but its rank is {len(known.shape)}; write it as {pattern}")
-    if any(top < low(dim) for dim, top in zip(known.shape, bound, strict=True)):
-        raise Error(f"{given}, but it is at least {format_shape([max(0, low(dim)) for dim in known.shape])}; raise it")
+    pattern = format_shape([dim if isinstance(dim, int) else "N" for dim in value_type.shape])
+    if len(bound) != len(value_type.shape):
+        raise Error(f"{given}, but its rank is {len(value_type.shape)}; write it as {pattern}")
+    if any(top < low(dim) for dim, top in zip(value_type.shape, bound, strict=True)):
+        raise Error(
+            f"{given}, but it is at least {format_shape([max(0, low(dim)) for dim in value_type.shape])}; raise it"
+        )
 
     def limited(dim: Dim, top: int) -> Dim:
         if always_runs and high(dim) == inf:
             narrow(dim, top)
         return dim if high(dim) <= top else between(max(0, low(dim)), top)
 
-    return known._replace(shape=tuple(map(limited, known.shape, bound)), offer=None)
+    return value_type._replace(shape=tuple(map(limited, value_type.shape, bound)), offer=None)

@@ -33,11 +33,14 @@ def _possible_branch(walker: Walker, op: Operator, label: str) -> Body:
 
 def _sequence_map(walker: Walker, op: Operator) -> Flow:
     types = [op.type(index) for index in range(len(op.inputs))]
-    if not types[0].parts or any(known.length is not None and not known.parts for known in types):
+    if not types[0].parts or any(value_type.length is not None and not value_type.parts for value_type in types):
         raise Error("the parts of its sequence are not known\nExport the model without SequenceMap.")
 
     def mapped(pick: Callable[[Sequence[Shape]], Shape]) -> Body:
-        inputs = [Value("", Type(known.dtype, pick(known.parts)) if known.parts else known) for known in types]
+        inputs = [
+            Value("", Type(value_type.dtype, pick(value_type.parts)) if value_type.parts else value_type)
+            for value_type in types
+        ]
         return walker.body(op, "body", inputs)
 
     def collected(parts: Sequence[Type]) -> Type:
@@ -45,7 +48,7 @@ def _sequence_map(walker: Walker, op: Operator) -> Flow:
             raise Uncertain("the axes of its body's results differ from run to run")
         return sequence_of(parts[0].dtype, [part.shape or () for part in parts], types[0].length)
 
-    count = min(len(known.parts) for known in types if known.parts)
+    count = min(len(value_type.parts) for value_type in types if value_type.parts)
     each = [mapped(itemgetter(index)).types for index in range(count)]
     return Flow([collected(parts) for parts in zip(*each, strict=True)], [mapped(any_of)])
 

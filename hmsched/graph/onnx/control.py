@@ -64,7 +64,10 @@ def scalar(op: Operator, value: Value, least: float, most: float) -> Dim:
 
 
 def one_of(a: Type, b: Type, takes_a: Dim | None = None) -> Type:
-    """A type that stands for both. With `takes_a`, its size is that of the larger and not of a box around the two."""
+    """A type that stands for both.
+
+    `takes_a` is 1 in the runs that give `a`, else 0. With it, 2x8 or 8x2 needs 16 elements, and not 8x8.
+    """
     if a == b:
         return a
     if a.dtype != b.dtype or (a.length is None) != (b.length is None):

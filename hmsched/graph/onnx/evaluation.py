@@ -139,8 +139,14 @@ def _as_type(array: Array, dtype: np.dtype[Any]) -> Array:
 
 def _shape(value: Value) -> tuple[int, ...] | None:
     """The shape of a value that is a plain tensor, of fixed size and small enough."""
-    known = value.type
-    if known is None or known.shape is None or known.length is not None or known.vague or not is_fixed(known.shape):
+    value_type = value.type
+    if (
+        value_type is None
+        or value_type.shape is None
+        or value_type.length is not None
+        or value_type.vague
+        or not is_fixed(value_type.shape)
+    ):
         return None
-    shape = largest(known.shape)
+    shape = largest(value_type.shape)
     return shape if prod(shape) <= (limits.CONSTANT_ELEMENTS if value.constant else _RANGED_ELEMENTS) else None

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper, shape_inference
 from hmsched.errors import Error
 from hmsched.graph.onnx import classical, contrib, layout, rules, scaling, selections, sequences
 from hmsched.graph.onnx.parsing import domain_of
-from hmsched.graph.onnx.schemas import Form, schema_of
+from hmsched.graph.onnx.schemas import Signature, attribute_types, schema_of
 from hmsched.graph.onnx.stored import plain_attributes
 from hmsched.graph.onnx.types import Operator, Type, Uncertain, dtype_code, dtype_name
 from hmsched.graph.ranges import Dim, between, high, is_fixed
@@ -38,7 +38,7 @@ _SETTINGS = {
 _ONNX_ERRORS = (shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, ValueError, IndexError)
 
 
-class Undescribed(Uncertain):
+class UnknownOperator(Uncertain):
     """An operator that neither a rule nor ONNX knows."""
 
 
@@ -47,22 +47,24 @@ class Inference:
 
     def __init__(self, opsets: Mapping[str, int]) -> None:
         self._imports = [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
-        self._known: dict[object, list[Type]] = {}
+        self._inferred: dict[object, list[Type]] = {}
 
-    def output_types(self, op: Operator, form: Form) -> list[Type]:
+    def output_types(self, op: Operator, signature: Signature) -> list[Type]:
         """The outputs' types, in which a dim that depends on data may be unbounded."""
-        key = (form, *(value and value.type for value in op.inputs))
-        if key in self._known:
-            return self._known[key]
+        key = (signature, *(value and value.type for value in op.inputs))
+        if key in self._inferred:
+            return self._inferred[key]
         types = RULES.get(op.kind, self._by_onnx)(op)
-        if not op.used_values and all(known.shape is not None and is_fixed(known.shape) for known in types):
-            self._known[key] = types
+        if not op.used_values and all(
+            value_type.shape is not None and is_fixed(value_type.shape) for value_type in types
+        ):
+            self._inferred[key] = types
         return types
 
     def element_types(self, op: Operator) -> list[Type]:
         """What can be told of the outputs without any shapes."""
         try:
-            return [Type(known.dtype, None) for known in self._infer(op, {}, None, [])]
+            return [Type(value_type.dtype, None) for value_type in self._infer(op, {}, None, [])]
         except (Error, Uncertain):
             return [Type("", None)] * len(op.entry.outputs)
 
@@ -71,7 +73,7 @@ class Inference:
         settings = self._settings(op)
         shapes = [op.shape(index) for index in range(len(op.inputs)) if op.has(index)]
         ranged: list[Dim] = list(dict.fromkeys(dim for shape in shapes for dim in shape if not isinstance(dim, int)))
-        return self._with_ranges(op, settings, ranged) if ranged else self._infer(op, settings, _top, [])
+        return self._with_ranges(op, settings, ranged) if ranged else self._infer(op, settings, _highest, [])
 
     def _settings(self, op: Operator) -> dict[str, onnx.TensorProto]:
         indices = (1,) if op.kind.startswith("Reduce") else _SETTINGS.get(op.kind, ())
@@ -79,13 +81,15 @@ class Inference:
         return {value.name: numpy_helper.from_array(np.asarray(op.evaluate(value))) for value in values}
 
     def _with_ranges(self, op: Operator, settings: dict[str, onnx.TensorProto], ranged: list[Dim]) -> list[Type]:
-        """Dims that pass through keep their formula. The rest grow with the inputs, so the top corner bounds them."""
-        named = self._infer(op, settings, lambda dim: str(ranged.index(dim)) if dim in ranged else _top(dim), ranged)
+        """Dims that pass through keep their formula. The rest are bounded by the largest inputs' result."""
+        named = self._infer(
+            op, settings, lambda dim: str(ranged.index(dim)) if dim in ranged else _highest(dim), ranged
+        )
         try:
-            corner = self._infer(op, settings, _top, [])
+            at_largest = self._infer(op, settings, _highest, [])
         except Error:  # the bounds of two dims that must be equal need not be
             return named
-        return [_capped(known, most) for known, most in zip(named, corner, strict=True)]
+        return [_capped(value_type, most) for value_type, most in zip(named, at_largest, strict=True)]
 
     def _infer(
         self,
@@ -103,7 +107,7 @@ class Inference:
             later = (schema_of(node.op_type, node.domain, version) for version in range(op.version, op.version + 16))
             able = [found for found in later if found and found.has_type_and_shape_inference_function]
             if not able:
-                raise Undescribed(f"ONNX does not define the shapes that {op.kind} makes")
+                raise UnknownOperator(f"ONNX does not define the shapes that {op.kind} makes")
             schema = able[0]
             node = _as_later_version(node, schema)
         try:
@@ -118,14 +122,14 @@ def _schema(op: Operator) -> onnx.defs.OpSchema:
     if schema := schema_of(node.op_type, domain_of(node), op.version):
         return schema
     if schema_of(node.op_type, domain_of(node), onnx.defs.onnx_opset_version()):
-        raise Undescribed(f"{op.kind} is newer than the model's opset {op.version}")
-    raise Undescribed(f"{op.kind} is not an operator that hmsched knows")
+        raise UnknownOperator(f"{op.kind} is newer than the model's opset {op.version}")
+    raise UnknownOperator(f"{op.kind} is not an operator that hmsched knows")
 
 
 def _as_later_version(node: onnx.NodeProto, schema: onnx.defs.OpSchema) -> onnx.NodeProto:
     """The node with only those attributes that a later version of its operator has too."""
-    formal = schema.attributes
-    kept = [item for item in node.attribute if item.name in formal and item.type == int(formal[item.name].type)]
+    formal = attribute_types(schema)
+    kept = [item for item in node.attribute if formal.get(item.name) == item.AttributeType.Name(item.type)]
     if node.op_type == "Cast":  # the first version names its type in words
         kept = [helper.make_attribute("to", onnx.TensorProto.DataType.Value(plain_attributes(node)["to"].upper()))]
     return onnx.NodeProto(
@@ -133,21 +137,21 @@ def _as_later_version(node: onnx.NodeProto, schema: onnx.defs.OpSchema) -> onnx.
     )
 
 
-def _capped(named: Type, corner: Type) -> Type:
-    if corner.shape is None:
+def _capped(named: Type, at_largest: Type) -> Type:
+    if at_largest.shape is None:
         return named
-    pairs = zip(named.shape or [between(0, inf)] * len(corner.shape), corner.shape, strict=True)
+    pairs = zip(named.shape or [between(0, inf)] * len(at_largest.shape), at_largest.shape, strict=True)
     return named._replace(shape=tuple(a if high(b) <= high(a) < inf else between(0, high(b)) for a, b in pairs))
 
 
-def _top(dim: Dim) -> int:
+def _highest(dim: Dim) -> int:
     return int(high(dim))
 
 
-def _proto(known: Type, spell: Callable[[Dim], int | str] | None) -> onnx.TypeProto:
-    dims = None if spell is None or known.shape is None else [spell(dim) for dim in known.shape]
-    proto = helper.make_tensor_type_proto(dtype_code(known.dtype), dims)
-    return proto if known.length is None else helper.make_sequence_type_proto(proto)
+def _proto(value_type: Type, spell: Callable[[Dim], int | str] | None) -> onnx.TypeProto:
+    dims = None if spell is None or value_type.shape is None else [spell(dim) for dim in value_type.shape]
+    proto = helper.make_tensor_type_proto(dtype_code(value_type.dtype), dims)
+    return proto if value_type.length is None else helper.make_sequence_type_proto(proto)
 
 
 def _type(proto: onnx.TypeProto | None, ranged: list[Dim]) -> Type:

@@ -21,6 +21,8 @@ StoredDim = int | str | None
 
 _BATCH = re.compile(r"(dynamic|input|n)?batch(size|dim|sz)?|bsz?")
 _MADE_UP = re.compile(r"unk__\d+|\?|-\d+|None")  # what exporters write for a dim without a name
+_DIVISIBLE = 840  # by every number up to 8, so that a formula such as h/4 gives a whole number
+_LONGEST_FORMULA = 200
 _ARITHMETIC: dict[object, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -49,13 +51,15 @@ def stored_dims(proto: onnx.TypeProto) -> list[StoredDim] | None:
 
 def dim_value(dim: StoredDim, dims: Mapping[str, int]) -> int | None:
     """A stored dim as a number, if it is one or follows from `dims`: `past+seq` does."""
-    if not isinstance(dim, str) or dim in dims:
-        return dims[dim] if isinstance(dim, str) else dim
+    if not isinstance(dim, str):
+        return dim
+    if dim in dims or len(dim) > _LONGEST_FORMULA:
+        return dims.get(dim)
     try:
-        value = _calculate(ast.parse(dim.strip()[:200], mode="eval").body, dims)
+        value = _calculate(ast.parse(dim.strip(), mode="eval").body, dims)
     except (KeyError, SyntaxError, TypeError, ValueError, ArithmeticError):
         return None
-    return int(value) if len(dim) <= 200 and value >= 0 and value == int(value) else None
+    return int(value) if value >= 0 and value == int(value) else None
 
 
 def named_dims(shapes: Iterable[list[StoredDim] | None]) -> list[str]:
@@ -113,10 +117,10 @@ def _calculate(node: ast.expr, dims: Mapping[str, int]) -> Any:
 def _names_in(dim: str) -> list[str]:
     """The names that must be bound for a dim to have a value."""
     words = [word for word in re.findall(r"[^\W\d]\w*", dim) if word.lower() not in _ARITHMETIC]
-    is_formula = any(
-        dim_value(dim, {w: 840 * (i * step % 97 + 1) for i, w in enumerate(words)}) is not None for step in (1, -1)
-    )
-    return words if is_formula else [dim]
+    # A formula has a value for some choice of its names. Rising and falling choices cover a-b as well as b-a.
+    rising = [_DIVISIBLE * (index + 1) for index in range(len(words))]
+    choices = (dict(zip(words, values, strict=True)) for values in (rising, rising[::-1]))
+    return words if any(dim_value(dim, choice) is not None for choice in choices) else [dim]
 
 
 def _check_names(
@@ -126,15 +130,17 @@ def _check_names(
     shapes: Mapping[str, tuple[int, ...]],
 ) -> None:
     """A mistyped name must not pass: the plan would be for another size than the user believes."""
-    for name in shapes.keys() - stored.keys():
-        raise Error(f"--input-shape names {name!r}, which is not an input; {suggestion(name, list(stored))}")
+    for name in shapes:
+        if name not in stored:
+            raise Error(f"--input-shape names {name!r}, which is not an input; {suggestion(name, list(stored))}")
 
     known = named_dims(stored.values())
     if unknown := [name for name in dims if name not in known]:
         inner = named_dims(stored_dims(v.type) for g in all_graphs(graph) for v in (*g.value_info, *g.output))
-        for name in set(unknown) - set(inner):
-            cure = suggestion(name, known) if known else "the inputs have no named dims, so use --input-shape"
-            raise Error(f"--dim names {name!r}, which is not a dim of this model; {cure}")
+        for name in unknown:
+            if name not in inner:
+                cure = suggestion(name, known) if known else "the inputs have no named dims, so use --input-shape"
+                raise Error(f"--dim names {name!r}, which is not a dim of this model; {cure}")
 
 
 def _assume_batch(name: str, axes: list[StoredDim], dims: dict[str, int], notes: list[str]) -> None:

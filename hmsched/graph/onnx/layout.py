@@ -133,7 +133,7 @@ def _split(op: Operator) -> list[Type]:
     if len(sizes) != count:
         raise Error(f"it splits into {len(sizes)} parts and has {count} outputs")
     shapes = (sized([*shape[:axis], minimum(size, shape[axis]), *shape[axis + 1 :]]) for size in sizes)
-    return [Type(op.dtype(), tuple(own)) for own in shapes]
+    return [Type(op.dtype(), tuple(part_shape)) for part_shape in shapes]
 
 
 def _pad(op: Operator) -> list[Type]:

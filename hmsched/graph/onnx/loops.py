@@ -19,29 +19,29 @@ _FEARED_WALKS = 32  # of a loop's body, before it is known whether its state cha
 _UNLIMITED = 2**31 - 1  # exporters write the largest integer for "no limit"
 
 
-def _with_dims(known: Type, change: Callable[[Dim], Dim]) -> Type:
-    return known._replace(
-        shape=tuple(map(change, known.shape or ())),
-        parts=known.parts and tuple(tuple(map(change, part)) for part in known.parts),
-        length=None if known.length is None else change(known.length),
+def _with_dims(value_type: Type, change: Callable[[Dim], Dim]) -> Type:
+    return value_type._replace(
+        shape=tuple(map(change, value_type.shape or ())),
+        parts=value_type.parts and tuple(tuple(map(change, part)) for part in value_type.parts),
+        length=None if value_type.length is None else change(value_type.length),
     )
 
 
-def _untied(known: Type) -> Type:
-    """The same ranges in new unknowns: what ties a dim to another on one trip need not hold on the next."""
-    return _with_dims(known, lambda dim: between(*ends(dim)))
+def _untied(value_type: Type) -> Type:
+    """The same ranges as new unknowns: two dims that are equal on one trip need not be equal on the next."""
+    return _with_dims(value_type, lambda dim: between(*ends(dim)))
 
 
-def _opened(known: Type) -> Type:
-    """Without a limit on the dims that vary. Of a growing sequence only the total is followed."""
-    if known.length is not None:
-        return Type(known.dtype, (between(0, inf),), length=between(0, inf), vague=True)
-    return _with_dims(known, lambda dim: dim if isinstance(dim, int) else between(0, inf))
+def _opened(value_type: Type) -> Type:
+    """The type with no upper limit on the dims that vary. A growing sequence keeps only its total size."""
+    if value_type.length is not None:
+        return Type(value_type.dtype, (between(0, inf),), length=between(0, inf), vague=True)
+    return _with_dims(value_type, lambda dim: dim if isinstance(dim, int) else between(0, inf))
 
 
-def _extent(known: Type) -> object:
-    shapes = (known.shape or (), (known.length or 0,), *(known.parts or ()))
-    return known.vague, [[ends(dim) for dim in shape] for shape in shapes]
+def _extent(value_type: Type) -> object:
+    shapes = (value_type.shape or (), (value_type.length or 0,), *(value_type.parts or ()))
+    return value_type.vague, [[ends(dim) for dim in shape] for shape in shapes]
 
 
 def _merged(states: Sequence[Sequence[Type]]) -> list[Type]:
@@ -86,14 +86,15 @@ class _Iteration:
     def _trip(self, state: Sequence[Type], number: int | None = None) -> tuple[Body, list[Type]]:
         """The body and the next state on one trip, by default on any."""
         body = self._body(state, number, 1)
-        if len(body.outputs) < self._is_loop + len(state):
+        first_state = 1 if self._is_loop else 0  # a Loop's body gives its condition first
+        if len(body.outputs) < first_state + len(state):
             raise Error("its body gives fewer outputs than it has states")
         if not self._op.has(1) and self.may_stop(body):  # by the standard it goes on, with a false condition
             body = self._body(state, number, between(0, 1))
-        return body, body.types[self._is_loop :][: len(state)]
+        return body, body.types[first_state : first_state + len(state)]
 
     def _body(self, state: Sequence[Type], number: int | None, condition: Dim) -> Body:
-        inputs = [Value("", known) for known in (*state, *self._rows)]
+        inputs = [Value("", value_type) for value_type in (*state, *self._rows)]
         if self._is_loop:
             counter = between(0, max(0, high(self._trips) - 1)) if number is None else number
             inputs = [self._given(0, "int64", counter), self._given(1, "bool", condition), *inputs]
@@ -121,25 +122,30 @@ class _Iteration:
         """Widen the ranges until a trip stays inside them; a state that never does needs the user's bound."""
         growing: set[int] = set()
         for attempt in range(limits.REVISITED_NODES):
-            state = [_opened(known) if index in growing else _untied(known) for index, known in enumerate(state)]
+            state = [
+                _opened(value_type) if index in growing else _untied(value_type)
+                for index, value_type in enumerate(state)
+            ]
             assumed = list(state)
             for index in sorted(growing):
                 assumed[index] = one_of(self._bounded(index, state[index]), initial[index])
             body, result = self._trip(assumed)
             wider = _merged([state, result])
-            escaped = {index for index, known in enumerate(state) if _extent(wider[index]) != _extent(known)}
+            escaped = {index for index, value_type in enumerate(state) if _extent(wider[index]) != _extent(value_type)}
             if not escaped:
-                return body, [_untied(known) for known in assumed]
-            state, growing = wider, growing | escaped if attempt >= _WIDENINGS else growing
+                return body, [_untied(value_type) for value_type in assumed]
+            state = wider
+            if attempt >= _WIDENINGS:
+                growing |= escaped
         raise Error("the shapes of its states do not settle")
 
-    def _bounded(self, index: int, known: Type) -> Type:
+    def _bounded(self, index: int, value_type: Type) -> Type:
         name, label = self._op.entry.outputs[index], self._op.entry.label
-        if not name or (known.vague and known.length is None):
+        if not name or (value_type.vague and value_type.length is None):
             raise Error("a state of no name or of no fixed rank keeps growing\nExport it with a constant trip count.")
-        what = "its largest shape" if known.length is None else "the most elements that its parts hold"
+        what = "its largest shape" if value_type.length is None else "the most elements that its parts hold"
         reason = f"it changes from trip to trip, so give {what} on any trip"
-        limited = self._walker.bounds.apply(name, known, label, reason, always_runs=False)
+        limited = self._walker.bounds.apply(name, value_type, label, reason, always_runs=False)
         if limited is None:
             raise Blocked
         return limited
@@ -165,9 +171,9 @@ def _loop(walker: Walker, op: Operator) -> Flow:
 
 
 def _scan(walker: Walker, op: Operator) -> Flow:
-    batched = op.version < 9  # the first Scan took sequence lengths first, and a batch axis on everything
-    batch = op.shape(batched)[:batched]
-    inputs = [(op.dtype(index), op.shape(index)[batched:]) for index in range(batched, len(op.inputs))]
+    # Before opset 9, Scan took sequence lengths as its first input, and had a batch axis on everything.
+    first_input, batch = (1, op.shape(1)[:1]) if op.version < 9 else (0, ())
+    inputs = [(op.dtype(index), op.shape(index)[len(batch) :]) for index in range(first_input, len(op.inputs))]
     scanned = op.attributes["num_scan_inputs"]
     if not 0 < scanned <= len(inputs):
         raise Error(f"it scans {scanned} of its {len(inputs)} inputs")
@@ -178,12 +184,16 @@ def _scan(walker: Walker, op: Operator) -> Flow:
         lengths.append(shape[axis])
         rows.append(Type(dtype, shape[:axis] + shape[axis + 1 :]))
     trips = reduce(lambda a, b: agreed(a, b, "scanned inputs' lengths"), lengths)
-    body, state = _Iteration(walker, op, trips, rows).settle([Type(*known) for known in inputs[:-scanned]])
+    body, state = _Iteration(walker, op, trips, rows).settle([Type(dtype, shape) for dtype, shape in inputs[:-scanned]])
     results = body.types[len(state) :]
     axes = op.attributes.get("scan_output_axes", [0] * len(results))
     types = [*state, *(_stacked(op, row, trips, axis) for row, axis in zip(results, axes, strict=True))]
     return Flow(
-        [known if known.shape is None else known._replace(shape=batch + known.shape) for known in types], [body]
+        [
+            value_type if value_type.shape is None else value_type._replace(shape=batch + value_type.shape)
+            for value_type in types
+        ],
+        [body],
     )
 
 

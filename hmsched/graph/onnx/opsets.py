@@ -261,7 +261,7 @@ def _upsample_scales(up: _Upgrade) -> None:
 
 
 def _resize_coordinates(up: _Upgrade) -> None:
-    """Until opset 11, the nearest place is rounded down along an axis that grows, and up along one that shrinks."""
+    """Until opset 11, the nearest position is rounded down along an axis that grows, and up along one that shrinks."""
     data, scales = up.node.input
     no_region = up.constant([], "float32")
     up.set(coordinate_transformation_mode="asymmetric")

@@ -1,4 +1,4 @@
-"""What nodes that differ only in their names have in common, read and checked once for all of them."""
+"""Nodes checked against ONNX's schemas. Those that differ only in their names share a signature, checked once."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from hmsched.graph.onnx.structure import Entry
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Form:
+class Signature:
     """An operator with its attributes."""
 
     op: str
@@ -34,22 +34,27 @@ def schema_of(op_type: str, domain: str, version: int) -> onnx.defs.OpSchema | N
         return None
 
 
-class Forms:
-    """The forms met so far in one model."""
+def attribute_types(schema: onnx.defs.OpSchema) -> dict[str, str]:
+    """The type of each attribute, such as INTS."""
+    return {name: str(formal.type).rpartition(".")[2] for name, formal in schema.attributes.items()}
+
+
+class Signatures:
+    """The signatures met so far in one model."""
 
     def __init__(self, opsets: Mapping[str, int]) -> None:
         self._opsets = opsets
-        self._known: dict[object, Form] = {}
+        self._signatures: dict[object, Signature] = {}
 
-    def of(self, entry: Entry) -> Form:
+    def of(self, entry: Entry) -> Signature:
         node = entry.proto
         attributes = [attribute.SerializeToString() for attribute in node.attribute]
         key = (node.op_type, node.domain, len(entry.inputs), tuple(map(bool, entry.outputs)), *attributes)
-        if key not in self._known:
-            self._known[key] = self._read(node)
-        return self._known[key]
+        if key not in self._signatures:
+            self._signatures[key] = self._read(node)
+        return self._signatures[key]
 
-    def _read(self, node: onnx.NodeProto) -> Form:
+    def _read(self, node: onnx.NodeProto) -> Signature:
         op, domain = str(node.op_type), domain_of(node)
         if not domain and domain not in self._opsets:
             raise Error("the model names no opset for ONNX's own operators\nExport the model again.")
@@ -58,7 +63,7 @@ class Forms:
             _check(node, schema)
         has_body = any(attribute.HasField("g") or attribute.graphs for attribute in node.attribute)
         kind = f"{domain}.{op}" if domain else op
-        return Form(op, domain, kind, version, FrozenDict(plain_attributes(node)), has_body)
+        return Signature(op, domain, kind, version, FrozenDict(plain_attributes(node)), has_body)
 
 
 def _check(node: onnx.NodeProto, schema: onnx.defs.OpSchema) -> None:
@@ -67,9 +72,8 @@ def _check(node: onnx.NodeProto, schema: onnx.defs.OpSchema) -> None:
     if not schema.min_input <= len(node.input) <= schema.max_input:
         raise Error(f"{node.op_type} does not take {len(node.input)} inputs in this opset{cure}")
     given = {attribute.name: onnx.AttributeProto.AttributeType.Name(attribute.type) for attribute in node.attribute}
-    for name, formal in schema.attributes.items():
-        wanted = str(formal.type).rpartition(".")[2]
+    for name, wanted in attribute_types(schema).items():
         if given.get(name, wanted) != wanted:
             raise Error(f"its attribute {name!r} is not of the type {wanted}{cure}")
-        if name not in given and formal.required:
+        if name not in given and schema.attributes[name].required:
             raise Error(f"its attribute {name!r} is missing{cure}")

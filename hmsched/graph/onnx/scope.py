@@ -87,17 +87,17 @@ def _setting(value: Value) -> tuple[object, ...] | None:
 
 
 def _tensor(value: Value, classes: dict[Dim, int]) -> Tensor:
-    known = value.type
-    assert known is not None and known.shape is not None
-    shape = largest(known.shape)
-    bounded = known.vague or shape != known.shape
-    size = size_in_bytes(shape, known.dtype)
-    if known.parts and element_bits(known.dtype) % 8:  # each part is packed alone, and may end inside a byte
-        size += len(known.parts) - 1
+    value_type = value.type
+    assert value_type is not None and value_type.shape is not None
+    shape = largest(value_type.shape)
+    bounded = value_type.vague or shape != value_type.shape
+    size = size_in_bytes(shape, value_type.dtype)
+    if value_type.parts and element_bits(value_type.dtype) % 8:  # each part is packed alone, and may end inside a byte
+        size += len(value_type.parts) - 1
     if size > limits.TENSOR_BYTES:
         raise LocatedError(
             f"{value.name!r} would be {format_shape(shape)[:100]}, beyond the limit of 2**60 bytes; "
             "check the input shapes and bounds"
         )
-    count_class = classes.setdefault(elements(known.shape), len(classes) + 1) if bounded else 0
-    return Tensor(value.name, shape, known.dtype, size, bounded, count_class, known.length is not None)
+    count_class = classes.setdefault(elements(value_type.shape), len(classes) + 1) if bounded else 0
+    return Tensor(value.name, shape, value_type.dtype, size, bounded, count_class, value_type.length is not None)

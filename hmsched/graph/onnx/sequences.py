@@ -32,12 +32,12 @@ def _check_length(length: float) -> None:
 
 
 def _parts(op: Operator) -> tuple[list[Shape], Dim]:
-    known = op.type()
-    if known.length is None:
+    value_type = op.type()
+    if value_type.length is None:
         raise Error(f"its input {op.input(0).name!r} is not a sequence")
-    if known.parts is None:
+    if value_type.parts is None:
         raise Uncertain(f"the parts of {op.input(0).name!r} differ from run to run")
-    return list(known.parts), known.length
+    return list(value_type.parts), value_type.length
 
 
 def _position(op: Operator, index: int, length: Dim, default: Dim, extra: int = 0) -> Dim:
@@ -72,9 +72,9 @@ def _at(op: Operator) -> list[Type]:
 
 
 def _insert(op: Operator) -> list[Type]:
-    known = op.type()
-    if known.length is not None and known.parts is None and known.shape:  # only its total is known
-        return [known._replace(shape=(known.shape[0] + elements(op.shape(1)),), length=known.length + 1)]
+    value_type = op.type()
+    if value_type.length is not None and value_type.parts is None and value_type.shape:  # only its total is known
+        return [value_type._replace(shape=(value_type.shape[0] + elements(op.shape(1)),), length=value_type.length + 1)]
     parts, length = _parts(op)
     position = _position(op, 2, length, length, extra=1)
     if isinstance(position, int):

@@ -101,7 +101,8 @@ def with_constants(nodes: Sequence[Entry], steps: Sequence[int]) -> Iterator[Ent
             measuring.setdefault(node.inputs[0], []).append(node)
 
     def needed(node: Entry) -> list[Entry]:
-        return [own for name in node.inputs + node.captured if (own := maker.get(name)) and own.position in waiting]
+        makers = (maker[name] for name in node.inputs + node.captured if name in maker)
+        return [constant for constant in makers if constant.position in waiting]
 
     def constants(wanted: Iterable[Entry]) -> Iterator[Entry]:
         pending = list(wanted)[::-1]
@@ -112,7 +113,7 @@ def with_constants(nodes: Sequence[Entry], steps: Sequence[int]) -> Iterator[Ent
                 yield node
 
     made = {name for step in is_step for name in nodes[step].outputs}
-    yield from constants(node for name, own in measuring.items() if name not in made for node in own)
+    yield from constants(node for name, readers in measuring.items() if name not in made for node in readers)
     for step in map(nodes.__getitem__, steps):
         yield from constants(needed(step))
         yield step

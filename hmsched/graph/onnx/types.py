@@ -46,7 +46,7 @@ class Type(NamedTuple):
     parts: tuple[Shape, ...] | None = None  # of a sequence: its tensors, or at most these
     length: Dim | None = None  # of a sequence
     vague: bool = False  # `shape` bounds the bytes but says nothing of the axes
-    offer: Shape | None = None  # a bound that the operator itself guarantees
+    offer: Shape | None = None  # a bound that the operator guarantees, which the refusal offers as --max-shape
 
 
 class Uncertain(Exception):
@@ -63,7 +63,7 @@ class Value:
     maker: "Operator | None" = None
     anchors: frozenset[str] = frozenset()  # of a constant: the run-time tensors whose shapes it was made from
     stored: onnx.TensorProto | onnx.SparseTensorProto | None = None
-    same_as: "Value | None" = None
+    same_as: "Value | None" = None  # of an If's output: the result of the only branch that runs
     array: Array | None = None
     evaluated: bool = False
     determined: bool = False  # its elements follow from the constants and the fixed inputs alone
@@ -111,12 +111,12 @@ class Operator:
         return self.type(index).dtype
 
     def shape(self, index: int = 0) -> Shape:
-        known = self.type(index)
-        if known.shape is None or known.vague:
+        value_type = self.type(index)
+        if value_type.shape is None or value_type.vague:
             raise Uncertain(f"the axes of {self.input(index).name!r} differ from run to run")
-        if known.length is not None:
+        if value_type.length is not None:
             raise Error(f"its input {self.input(index).name!r} is a sequence where a tensor is needed")
-        return known.shape
+        return value_type.shape
 
     def like(self, shape: Shape | list[Dim], dtype: str = "") -> list[Type]:
         """One output of this shape, by default of the first input's element type."""
@@ -130,7 +130,7 @@ class Operator:
         return None if given is None else list(given) if isinstance(given, tuple) else [given]
 
     def dims(self, index: int, attribute: str = "") -> list[Dim]:
-        """The same for whole numbers that must be there."""
+        """As `numbers`, for whole numbers that the node must have."""
         numbers = self.numbers(index, attribute)
         if numbers is None:
             raise Error(f"its {attribute or f'input {index}'} is missing")
@@ -139,7 +139,7 @@ class Operator:
         return numbers
 
     def fixed(self, index: int, attribute: str = "") -> list[Any] | None:
-        """The same for numbers that must not vary, such as axes."""
+        """As `numbers`, for those that must be the same in every run, such as axes."""
         numbers = self.numbers(index, attribute)
         if numbers is not None and not is_fixed(numbers):
             raise Uncertain(f"it depends on the values in {self.input(index).name!r}")

@@ -26,7 +26,9 @@ class ValueInfo:
         """The outputs as stated; only the element type is kept of those that are stale or `overruled`."""
         stale = self.are_stale(scope, op)
         types = [(name, self._type(scope.value_info.get(name, onnx.TypeProto()))) for name in op.entry.outputs]
-        return [Type(known.dtype, None) if stale or name in overruled else known for name, known in types]
+        return [
+            Type(value_type.dtype, None) if stale or name in overruled else value_type for name, value_type in types
+        ]
 
     def _is_misstated(self, scope: Scope, value: Value) -> bool:
         return value.name in scope.value_info and self._contradicts(scope.value_info[value.name], value.type)

@@ -14,9 +14,9 @@ from hmsched.graph.onnx.bounds import Bounds, is_complete
 from hmsched.graph.onnx.control import Blocked, Body, Flow
 from hmsched.graph.onnx.effort import Effort
 from hmsched.graph.onnx.evaluation import Evaluator
-from hmsched.graph.onnx.inference import Inference, Undescribed
+from hmsched.graph.onnx.inference import Inference, UnknownOperator
 from hmsched.graph.onnx.parsing import all_nodes
-from hmsched.graph.onnx.schemas import Form, Forms
+from hmsched.graph.onnx.schemas import Signature, Signatures
 from hmsched.graph.onnx.scope import LocatedError, Scope
 from hmsched.graph.onnx.stored import constant_tensor
 from hmsched.graph.onnx.structure import Entry, sorted_entries
@@ -36,12 +36,12 @@ _MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeErro
 class Walk:
     """One pass over a model, bodies included."""
 
-    def __init__(self, opsets: Mapping[str, int], stated: ValueInfo, bounds: Bounds, folder: Path | None) -> None:
+    def __init__(self, opsets: Mapping[str, int], value_info: ValueInfo, bounds: Bounds, folder: Path | None) -> None:
         self.bounds = bounds
         self.effort = Effort()
         self.graph_inputs: set[Value] = set()
         self._notes: dict[str, None] = {}
-        self._stated, self._forms = stated, Forms(opsets)
+        self._value_info, self._signatures = value_info, Signatures(opsets)
         self._evaluate, self._inference = Evaluator(opsets, folder), Inference(opsets)
         self._scope = Scope(onnx.GraphProto())
         self._count_classes: dict[Dim, int] = {}
@@ -95,20 +95,23 @@ class Walk:
                 (name,) = entry.outputs
                 self._scope.store(name, constant_tensor(entry.proto))
             else:
-                form = self._forms.of(entry)
-                self._record(Operator(entry, form.kind, form.version, form.attributes, inputs, self._evaluate), form)
+                signature = self._signatures.of(entry)
+                self._record(
+                    Operator(entry, signature.kind, signature.version, signature.attributes, inputs, self._evaluate),
+                    signature,
+                )
         except (Error, *_MALFORMED) as error:
             raise self._refusal(entry, inputs, error) from None
 
-    def _record(self, op: Operator, form: Form) -> None:
+    def _record(self, op: Operator, signature: Signature) -> None:
         scope, entry = self._scope, op.entry
         operands = [value for value in op.inputs if value] + [scope[name] for name in entry.captured]
-        flow = self._flow(op, form) if all(value.type for value in operands) else None
+        flow = self._flow(op, signature) if all(value.type for value in operands) else None
         if flow and any(entry.outputs[len(flow.types) :]):
             raise Error(f"it has {len(entry.outputs)} outputs, and the operator makes {len(flow.types)}")
         reads = {value.name: None for value in _needing_values(op, operands) if not value.constant}
         # An unknown operator without inputs can only be a source of data.
-        constant = not reads and not _is_random(op) and (bool(operands) or not form.domain)
+        constant = not reads and not _is_random(op) and (bool(operands) or not signature.domain)
         determined = constant or (bool(reads) and all(scope[name].determined for name in reads) and not _is_random(op))
         anchors = _anchors(operands, reads)
         for index, name in enumerate(entry.outputs):
@@ -123,70 +126,69 @@ class Walk:
         bodies = tuple(body.graph for body in flow.bodies) if flow and flow.bodies else ()
         scope.bodies += bodies
         after = tuple(sorted({scope.makers[name] for name in anchors if name in scope.makers})) if anchors else ()
-        names = (entry.inputs, tuple(filter(None, entry.outputs)), tuple(reads))
-        module = _module(entry, scope)
         node = Node(
-            entry.name,
-            form.op,
-            *names,
-            entry.position,
-            form.domain,
-            op.attributes,
-            after,
-            bodies,
-            (),
-            op.version,
-            module,
+            name=entry.name,
+            op=signature.op,
+            inputs=entry.inputs,
+            outputs=tuple(filter(None, entry.outputs)),
+            reads=tuple(reads),
+            position=entry.position,
+            domain=signature.domain,
+            attributes=op.attributes,
+            after=after,
+            bodies=bodies,
+            version=op.version,
+            module=_module(entry, scope),
         )
         if constant:
             scope.constant_makers.update(dict.fromkeys(node.outputs, node))
         else:
             scope.add_step(node)
 
-    def _flow(self, op: Operator, form: Form) -> Flow | None:
+    def _flow(self, op: Operator, signature: Signature) -> Flow | None:
         """The operator's output types, or None where they wait for a bound that has been asked for."""
         try:
             if op.kind in _FLOWS:
                 return _FLOWS[op.kind](self, op)
-            if form.has_body and form.op != "FlexAttention":  # whose bodies are formulas inside its kernel
+            if signature.has_body and signature.op != "FlexAttention":  # whose bodies are formulas inside its kernel
                 raise Error("it runs a subgraph in a way that hmsched does not know\nPlan that subgraph as a model.")
-            types = self._inference.output_types(op, form)
+            types = self._inference.output_types(op, signature)
             if op.dispute and not is_fixed(types[0].shape or ()):
                 self._notes[
-                    f"Runtimes disagree on the size of a {form.op} when {op.dispute}, so the largest is planned. "
+                    f"Runtimes disagree on the size of a {signature.op} when {op.dispute}, so the largest is planned. "
                     "Give it pads in place of its auto_pad."
                 ] = None
             return Flow(types)
         except Blocked:
             return None
-        except Undescribed as error:
+        except UnknownOperator as error:
             self._notes[f"{op.kind} is not a known operator: its sizes are as stated, and it has no scratch."] = None
-            stale = self._stated.are_stale(self._scope, op)
+            stale = self._value_info.are_stale(self._scope, op)
             lack = "its value_info is for other shapes" if stale else "no value_info gives its whole shape"
-            return Flow(self._stated.output_types(self._scope, op, self.bounds), reason=f"{error}, and {lack}")
+            return Flow(self._value_info.output_types(self._scope, op, self.bounds), reason=f"{error}, and {lack}")
         except Uncertain as error:
             if op.kind in _FLOWS:
                 raise Error(str(error)) from None
             return Flow(self._inference.element_types(op), reason=str(error))
 
-    def _settled(self, op: Operator, value: Value, known: Type, reason: str) -> Type | None:
+    def _settled(self, op: Operator, value: Value, value_type: Type, reason: str) -> Type | None:
         """The type with the user's bound applied, or None if nothing can be said without one."""
-        if known.dtype == TEXT and not value.constant:
+        if value_type.dtype == TEXT and not value.constant:
             raise Error(
                 f"its output {value.name!r} holds strings, which have no fixed size\n"
                 "Export the model with numbers there, and turn them into text outside it."
             )
-        shape = known.shape or ()
+        shape = value_type.shape or ()
         check_rank(len(shape))
         if not all(dim >= 0 if type(dim) is int else type(dim) is Ranged and high(dim) >= 0 for dim in shape):
             raise Error(f"it would make the impossible shape {format_shape(shape)[:100]}")
-        if known.offer or value.name in self.bounds or not is_complete(known):
+        if value_type.offer or value.name in self.bounds or not is_complete(value_type):
             reason = reason or op.doubt or "it depends on the data"
             try:
-                return self.bounds.apply(value.name, known, op.entry.label, reason, self._scope.outer is None)
+                return self.bounds.apply(value.name, value_type, op.entry.label, reason, self._scope.outer is None)
             except Error as error:
                 raise LocatedError(*error.args) from None
-        return known
+        return value_type
 
     def _refusal(self, entry: Entry, inputs: list[Value | None], error: Exception) -> Error:
         if isinstance(error, LocatedError):

@@ -18,7 +18,7 @@ from hmsched.units import format_shape
 
 @dataclass(frozen=True)
 class Geometry:
-    """Windows over `sizes` places that give `counts` results along each axis."""
+    """Windows over `sizes` positions that give `counts` results along each axis."""
 
     windows: Sequence[Window]
     sizes: Sequence[int]
@@ -55,7 +55,8 @@ def convolve(data: Term, filters: Term, geometry: Geometry, group: int) -> Term:
         if -overhang >= window.stride and count == 1:
             axes[axis] = replace(window, stride=1 - overhang)
         elif -overhang >= window.stride:
-            surplus += [axis] * (sizes[axis] + overhang < 1)  # all its windows lie in the padding
+            if sizes[axis] + overhang < 1:  # all its windows lie in the padding
+                surplus.append(axis)
             sizes[axis] = max(1, sizes[axis] + overhang)
     if cut := [axis for axis, size in enumerate(sizes) if size != geometry.sizes[axis]]:
         data = data.op("Slice", [0] * len(cut), [sizes[axis] for axis in cut], [axis + 2 for axis in cut])
@@ -66,7 +67,7 @@ def convolve(data: Term, filters: Term, geometry: Geometry, group: int) -> Term:
 
 
 def spread(results: Term, filters: Term, geometry: Geometry, group: int) -> Term:
-    """The gradient of the input: each result goes back to the places of its window."""
+    """The gradient of the input: each result goes back to the positions of its window."""
     remainders = [max(0, -overhang) for overhang in geometry.overhangs]
     return results.op("ConvTranspose", filters, group=group, output_padding=remainders, **geometry.attributes)
 
@@ -74,10 +75,12 @@ def spread(results: Term, filters: Term, geometry: Geometry, group: int) -> Term
 def correlate(data: Term, results: Term, filters: Term, batch: int | None, geometry: Geometry, group: int) -> Term:
     """The gradient of the filter, in whichever form needs the fewest bytes besides."""
     outputs, inputs, *kernel = data.tape.forward.fixed(filters.shape)
-    places = list(range(len(kernel)))
+    spatial_axes = list(range(len(kernel)))
     if group == 1 and geometry.sizes == geometry.counts and all(_is_pointwise(w) for w in geometry.windows):
         unit = [None] * len(kernel)
-        return contract((results, ["n", "m", *places]), (data, ["n", "c", *places]), (filters, ["m", "c", *unit]))
+        return contract(
+            (results, ["n", "m", *spatial_axes]), (data, ["n", "c", *spatial_axes]), (filters, ["m", "c", *unit])
+        )
     size = outputs * inputs * prod(kernel)
     if batch and (inputs == 1 or len(kernel) < 3):  # runtimes stop at three spatial axes
         copies = batch * (group * inputs * prod(geometry.sizes) + outputs * prod(geometry.counts))
@@ -89,7 +92,7 @@ def correlate(data: Term, results: Term, filters: Term, batch: int | None, geome
                 else by_sample.reshape_like(filters)
             )
     # The batch becomes the channels that are summed over, and the input's channels become the batch.
-    swap = [1, 0, *(place + 2 for place in places)]
+    swap = [1, 0, *(axis + 2 for axis in spatial_axes)]
     if group == 1:
         data = data.op("Transpose", perm=swap)
     else:

@@ -25,7 +25,8 @@ def _matmul(site: Site) -> Term:
     a, b = site.input(0), site.input(1)
     if len(a.shape) == len(b.shape) == 2:
         return _gemm(site)
-    rows, columns = ["row"] * (len(a.shape) > 1), ["column"] * (len(b.shape) > 1)
+    rows = ["row"] if len(a.shape) > 1 else []  # a vector has only the inner axis
+    columns = ["column"] if len(b.shape) > 1 else []
     batch = site.y.shape[: len(site.y.shape) - len(rows + columns)]
     operands = [
         (a, [*labels(a.shape[:-2], batch), *rows, "inner"]),

@@ -75,9 +75,10 @@ def _pad(site: Site) -> Term:
 
 
 def _folded(site: Site, gradient: Term, axis: int, before: int, after: int) -> Term:
-    """The gradient of the margins along one axis, added to the places that they were copied from."""
+    """The gradient of the margins along one axis, added to the positions that they were copied from."""
     (size,), mode, rank = site.fixed(site.x.shape[axis : axis + 1]), site.attributes["mode"], len(site.x.shape)
-    if min(before, after) < 0 or (mode != "edge" and max(before, after) > size - (mode == "reflect")):
+    widest = size - 1 if mode == "reflect" else size
+    if min(before, after) < 0 or (mode != "edge" and max(before, after) > widest):
         raise Error(f"in {mode} mode its pads must not be negative, nor go round the input more than once")
     total = gradient.slice(axis, before, before + size)
     for leading, width in ((True, before), (False, after)):
@@ -98,9 +99,9 @@ def _gather(site: Site) -> Term:
     axis, shape, picks = site.axis(0), site.x.shape, site.input(1)
     count = None if None in picks.shape else prod(site.fixed(picks.shape))
     values = site.dy.reshape((*shape[:axis], count, *shape[axis + 1 :]))
-    places = picks.cast("int32").reshape((None, *[1] * (len(shape) - axis - 1)))
-    places = places.op("Expand", values.op("Shape", dtype="int64"))
-    return scatter(values, places, site.x.sizes(), axis)
+    indices = picks.cast("int32").reshape((None, *[1] * (len(shape) - axis - 1)))
+    indices = indices.op("Expand", values.op("Shape", dtype="int64"))
+    return scatter(values, indices, site.x.sizes(), axis)
 
 
 def _resize(site: Site) -> Term:

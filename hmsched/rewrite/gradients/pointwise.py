@@ -42,7 +42,7 @@ def _thresholded_relu(site: Site) -> Term:
 
 
 def _elu(site: Site, alpha: float, gamma: float = 1) -> Term:
-    return site.dy * _is_positive(site, alpha >= 0 < gamma).op("Where", gamma, site.y + alpha * gamma)
+    return site.dy * _is_positive(site, alpha >= 0 and gamma > 0).op("Where", gamma, site.y + alpha * gamma)
 
 
 def _selu(site: Site) -> Term:

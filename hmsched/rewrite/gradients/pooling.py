@@ -26,7 +26,7 @@ def _geometry(site: Site) -> Geometry:
 
 
 def _to_windows(site: Site, values: Term, weight: float) -> Term:
-    """Each value, times `weight`, added to every place of its window."""
+    """Each value, times `weight`, added to every position of its window."""
     geometry, (channels,) = _geometry(site), site.fixed(site.x.shape[1:2])
     sizes = site.tape.constant(np.array([channels, 1, *site.attributes["kernel_shape"]], np.int64))
     return spread(values, site.tape.full(sizes, weight, values.dtype), geometry, channels)
@@ -61,26 +61,26 @@ def _max_pool(site: Site) -> Term:
     else:
         node.output[1:] = [indices.name]
     with tape.early(indices):
-        places = indices.op("Mod", plane).cast("uint8" if plane <= 2**8 else "uint16" if plane <= 2**16 else "int32")
+        positions = indices.op("Mod", plane).cast("uint8" if plane <= 2**8 else "uint16" if plane <= 2**16 else "int32")
     flat = (None, prod(site.fixed(site.y.shape[2:])))
     overlap = any(window.stride < window.reach for window in _geometry(site).windows)
-    return _scattered(site, places.cast("int32").reshape(flat), site.dy.reshape(flat), plane, collide=overlap)
+    return _scattered(site, positions.cast("int32").reshape(flat), site.dy.reshape(flat), plane, collide=overlap)
 
 
 def _global_max_pool(site: Site) -> Term:
     plane = prod(site.fixed(site.x.shape[2:]))
     with site.tape.early(site.x):
-        places = site.x.reshape((None, plane)).op("ArgMax", axis=1, dtype="int64")
-    return _scattered(site, places, site.dy.reshape((None, 1)), plane, collide=False)
+        positions = site.x.reshape((None, plane)).op("ArgMax", axis=1, dtype="int64")
+    return _scattered(site, positions, site.dy.reshape((None, 1)), plane, collide=False)
 
 
-def _scattered(site: Site, places: Term, values: Term, plane: int, collide: bool) -> Term:
+def _scattered(site: Site, positions: Term, values: Term, plane: int, collide: bool) -> Term:
     tape, x = site.tape, site.x
     if None in x.shape:
         sizes = x.sizes().slice(0, 0, 2).op("ReduceProd").op("Concat", [plane], axis=0)
     else:
         sizes = tape.constant(np.array([prod(site.fixed(x.shape[:2])), plane], np.int64))
-    return scatter(values, places, sizes, 1, collide).reshape_like(site.x)
+    return scatter(values, positions, sizes, 1, collide).reshape_like(site.x)
 
 
 def _lp_pool(site: Site) -> Term:

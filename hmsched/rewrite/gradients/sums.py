@@ -22,7 +22,7 @@ def unbroadcast(gradient: Term, full: Shape, target: Term) -> Term:
 
 
 def summed_product(gradient: Term, factor: Term, full: Shape, target: Term) -> Term:
-    """The same for `gradient * factor`, where `factor` is of the forward model."""
+    """`unbroadcast` of `gradient * factor`, where `factor` is of the forward model."""
     if (1,) * (len(full) - len(target.shape)) + target.shape == full:
         return unbroadcast(gradient * factor, full, target)
     return contract(
@@ -30,26 +30,26 @@ def summed_product(gradient: Term, factor: Term, full: Shape, target: Term) -> T
     )
 
 
-def scatter(values: Term, places: Term, sizes: Term, axis: int, collide: bool = True) -> Term:
-    """Zeros of `sizes`, plus the values at their places. ONNX Runtime cannot add them in 16 bits."""
+def scatter(values: Term, indices: Term, sizes: Term, axis: int, collide: bool = True) -> Term:
+    """Zeros of `sizes`, plus the values at their indices. ONNX Runtime cannot add them in 16 bits."""
     dtype = "float32" if collide and values.dtype.endswith("16") else values.dtype
     zeros, reduction = values.tape.full(sizes, 0, dtype), "add" if collide else None
-    return zeros.op("ScatterElements", places, values.cast(dtype), axis=axis, reduction=reduction).cast(values.dtype)
+    return zeros.op("ScatterElements", indices, values.cast(dtype), axis=axis, reduction=reduction).cast(values.dtype)
 
 
 def labels(shape: Shape, full: Shape) -> list[object]:
-    """The axes of `shape` by their place in `full`, to which it is broadcast."""
+    """The axes of `shape` by their position in `full`, to which it is broadcast."""
     return [axis if shape[axis] == full[axis] else None for axis in range(-len(shape), 0)]
 
 
 def contract(first: tuple[Term, Labels], second: tuple[Term, Labels], result: tuple[Term, Labels]) -> Term:
     """The product of two tensors, summed over the axes that the result lacks, in the shape of the result's term."""
     target, kept = result[0], [label for label in result[1] if label is not None]
-    axes = [[object() if label is None else label for label in own] for own in (first[1], second[1], kept)]
-    letters = dict.fromkeys(label for own in axes for label in own)
+    axes = [[object() if label is None else label for label in term] for term in (first[1], second[1], kept)]
+    letters = dict.fromkeys(label for term in axes for label in term)
     if len(letters) > len(ascii_letters):
         raise Error("its tensors have too many axes")
     letter = dict(zip(letters, ascii_letters, strict=False))
-    left, right, out = ("".join(letter[label] for label in own) for own in axes)
+    left, right, out = ("".join(letter[label] for label in term) for term in axes)
     product = first[0].op("Einsum", second[0], equation=f"{left},{right}->{out}")
     return product if len(kept) == len(target.shape) else product.reshape_like(target)

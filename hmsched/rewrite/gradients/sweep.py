@@ -35,7 +35,7 @@ def weight_gradients(
             )
         if any(name in gradients for name in entry.outputs):
             tape.forget()
-            # Weights come last among the inputs, and their gradients first, which lets the saved input go early.
+            # Going backwards, the weights' gradients come first, so the saved input is freed before its own is made.
             for index, name in reversed(list(enumerate(operands(entry)))):
                 if name in changing:
                     tape.stem = f"{name}_grad"
@@ -62,21 +62,27 @@ def _differentiate(tape: Tape, entry: Entry, index: int, gradients: Sequence[Ter
 
 
 def in_running_order(forward: Sequence[onnx.NodeProto], tape: Tape) -> list[onnx.NodeProto]:
-    """All the nodes, with each digest moved up to where its source has had its last other reader."""
+    """The forward nodes and then the tape's.
+
+    A node that makes a stand-in, such as a mask, moves up to just after the last other reader of the tensor that it
+    stands in for, so that this tensor can be freed.
+    """
     nodes = [*forward, *tape.nodes]
-    storage: dict[str, str] = {}
-    made: dict[str, int] = {}
-    last_read: dict[str, int] = {}
-    for place, node in enumerate(nodes):
-        if node.output and node.output[0] in tape.digests:
+    viewed: dict[str, str] = {}  # a view -> the tensor whose bytes it is
+    made_at: dict[str, int] = {}
+    last_read_at: dict[str, int] = {}
+    for position, node in enumerate(nodes):
+        if node.output and node.output[0] in tape.stand_ins:
             continue
-        made.update(dict.fromkeys(node.output, place))
+        made_at.update(dict.fromkeys(node.output, position))
         if node.op_type in VIEWS:
-            storage[node.output[0]] = storage.get(node.input[0], node.input[0])
-        last_read.update((storage.get(name, name), place) for name in node.input)
-    places = list(range(len(nodes)))
-    for place, node in enumerate(nodes):
-        if source := node.output and tape.digests.get(node.output[0]):
-            free = -1 if node.op_type == "Shape" else last_read.get(storage.get(source, source), -1)
-            made[node.output[0]] = places[place] = min(place, max(free, *(made.get(name, -1) for name in node.input)))
-    return [nodes[place] for place in sorted(range(len(nodes)), key=lambda place: (places[place], place))]
+            viewed[node.output[0]] = viewed.get(node.input[0], node.input[0])
+        last_read_at.update((viewed.get(name, name), position) for name in node.input)
+    runs_at = list(range(len(nodes)))
+    for position, node in enumerate(nodes):
+        if source := node.output and tape.stand_ins.get(node.output[0]):
+            earliest = max(made_at.get(name, -1) for name in node.input)
+            if node.op_type != "Shape":  # which reads no bytes, and so need not wait
+                earliest = max(earliest, last_read_at.get(viewed.get(source, source), -1))
+            made_at[node.output[0]] = runs_at[position] = min(position, earliest)
+    return [nodes[position] for position in sorted(range(len(nodes)), key=runs_at.__getitem__)]

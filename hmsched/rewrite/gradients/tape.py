@@ -65,7 +65,9 @@ class Term:
         return self.reshape(other.shape) if other.shape.count(None) < 2 else self.op("Reshape", other.sizes())
 
     def slice(self, axis: int, start: int, stop: int, step: int = 1) -> "Term":
-        return self.op("Slice", [start], [stop], [axis], *([[step]] if step != 1 else []))
+        if step == 1:
+            return self.op("Slice", [start], [stop], [axis])
+        return self.op("Slice", [start], [stop], [axis], [step])
 
     # The rest is known only of the forward model's tensors.
 
@@ -96,7 +98,7 @@ class Tape:
         self.forward, self.names = forward, Names(forward.model.graph)
         self.nodes: list[onnx.NodeProto] = []
         self.initializers: list[onnx.TensorProto] = []
-        self.digests: dict[str, str] = {}  # a node's output -> the forward tensor that it takes the place of
+        self.stand_ins: dict[str, str] = {}  # a mask or the like -> the forward tensor that it is kept instead of
         self.stem = ""  # of the names of new tensors
         self._source = ""
         self._constants: dict[object, Term] = {}
@@ -116,7 +118,7 @@ class Tape:
             self.nodes.append(helper.make_node(kind, inputs, [name], name, **attributes))
             self._results[key] = Term(self, name, dtype or like)
             if self._source:
-                self.digests[name] = self._source
+                self.stand_ins[name] = self._source
         return self._results[key]
 
     def constant(self, array: NDArray[Any], dtype: str = "") -> Term:
@@ -136,12 +138,12 @@ class Tape:
         return self._constants[key]
 
     def forget(self) -> None:
-        """Share no earlier result with later formulas, for it would have to be kept until then."""
-        self._results = {key: term for key, term in self._results.items() if term.name in self.digests}
+        """Stop reusing earlier results: one that a later formula reused would stay live until then."""
+        self._results = {key: term for key, term in self._results.items() if term.name in self.stand_ins}
 
     @contextmanager
     def early(self, source: Term) -> Iterator[None]:
-        """Nodes that make something smaller of a forward tensor; they will run once nothing else needs it."""
+        """Nodes written inside make a smaller stand-in for `source`, and run as soon as nothing else needs that."""
         self._source = source.name
         try:
             yield
