@@ -9,6 +9,7 @@ from typing import Any
 from hmsched.graph.core import Tensor
 
 PLAN_KEY = "OfflineMemoryAllocation"
+OVERLAP_KEY = "hmsched_overlap_target"  # beside a plan whose outputs overlap their inputs: its target's name
 OUTER_WEIGHTS = (
     "TFLite Micro does not read weights that are stored behind the flatbuffer, and computes garbage from this file; "
     "convert it again without buffer offsets"
@@ -58,6 +59,7 @@ class Model:
     has_outer_weights: bool  # behind the flatbuffer, at absolute offsets
     metadata: frozenset[str]
     offsets: tuple[int, ...] | None  # of the plan that it carries: one for each tensor, subgraph by subgraph
+    overlap_target: str | None  # whose kernels that plan relies on, if it has overlap
 
     @cached_property
     def callers(self) -> Counter[int]:

@@ -16,7 +16,7 @@ from flatbuffers.table import Table
 from hmsched.errors import Error
 from hmsched.graph import limits
 from hmsched.graph.core import Quantisation, Tensor, element_bits
-from hmsched.graph.tflite.model import COMPRESSION_KEY, LARGEST_ARENA, PLAN_KEY, Model, Operator, Subgraph
+from hmsched.graph.tflite.model import COMPRESSION_KEY, LARGEST_ARENA, OVERLAP_KEY, PLAN_KEY, Model, Operator, Subgraph
 from hmsched.graph.tflite.operators import OPTIONS, STRETCHED, WITH_CUSTOM_OPTIONS
 from hmsched.graph.tflite.resizing import check_output, resized
 
@@ -138,7 +138,9 @@ class _Parser:
         offsets = self._offsets(self.metadata[PLAN_KEY], count) if PLAN_KEY in self.metadata else None
         outer = any(root.Buffers(buffer).Offset() > 1 for one in subgraphs for buffer in one.buffers.values())
         starts = tuple(map(_buffer_start, items(root, "Buffers")))
-        return Model(subgraphs, self.buffer_bytes, starts, outer, frozenset(self.metadata), offsets)
+        has_overlap = offsets is not None and OVERLAP_KEY in self.metadata
+        target = self._buffer(self.metadata[OVERLAP_KEY]).decode(errors="replace") if has_overlap else None
+        return Model(subgraphs, self.buffer_bytes, starts, outer, frozenset(self.metadata), offsets, target)
 
     def _buffer(self, number: int) -> bytes:
         return bytes(_numbers(self.root.Buffers(number), "Data"))

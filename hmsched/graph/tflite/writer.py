@@ -11,7 +11,7 @@ import tflite
 
 from hmsched.graph.core import Graph, Node, Quantisation, Tensor
 from hmsched.graph.edit import NEW
-from hmsched.graph.tflite.model import PLAN_KEY
+from hmsched.graph.tflite.model import OVERLAP_KEY, PLAN_KEY
 from hmsched.graph.tflite.operators import OPTIONS
 from hmsched.graph.tflite.overlay import Overlay
 from hmsched.graph.tflite.parsing import items, option_fields, parse_model
@@ -60,7 +60,11 @@ class _Writer:
             "Buffers": overlay.vector(self.buffers),
         }
         if operators != self._old(items(self.stored, "Operators")) and root.MetadataLength():
-            kept = (entry for entry in items(root, "Metadata") if entry.Name() != PLAN_KEY.encode())
+            kept = (
+                entry
+                for entry in items(root, "Metadata")
+                if entry.Name() not in (PLAN_KEY.encode(), OVERLAP_KEY.encode())
+            )
             changes["Metadata"] = overlay.vector(self._old(kept))
         return overlay.finish(overlay.copy(root, **changes))
 

@@ -117,8 +117,19 @@ def _leaving_room(file: PlannedFile) -> PlannedFile:
 
 def _notes(file: PlannedFile) -> Iterator[str]:
     plan, model, before, after = file.plan, file.model, file.before, file.after
-    if file.stored_fault:
+    if file.is_for_other_kernels:
+        verdict = "Those may compute wrong values from it" if file.stored_fault else "It counts for nothing here"
+        yield (
+            f"The file was planned with --reuse overlap for other kernels: for the target {model.overlap_target!r}, "
+            f"and not for those of {plan.target}. {verdict}; -o writes a file for {plan.target}."
+        )
+    elif file.stored_fault:
         yield f"The file already carries an offline plan that {file.stored_fault}. It counts for nothing here."
+    elif model.overlap_target:
+        yield (
+            f"The file was planned with --reuse overlap for {plan.target}, and is safe with those kernels only. "
+            "That plan counts as TFLite Micro's own here; for one without overlap, plan the converter's file."
+        )
     elif model.offsets:
         yield "The file already carries an offline plan, which counts as TFLite Micro's own here."
     if left := [subgraph.name for number, subgraph in enumerate(model.subgraphs) if number not in file.parts]:

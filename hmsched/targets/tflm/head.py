@@ -112,6 +112,8 @@ class _Walk:
             self.reshaped[node.outputs[0]] = source
         elif inputs := SHARING.overwritable(graph, node):
             self.overwritable[node.outputs[0]] = inputs
+        elif (data := SHARING.updated(graph, node)) and data not in node.inputs[1:]:
+            self.overwritable[node.outputs[0]] = [data]
         return start, self.now
 
 

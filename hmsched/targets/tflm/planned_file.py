@@ -1,7 +1,7 @@
 """A plan in the terms of a TFLite file, and what the interpreter will make of that file."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from hmsched.errors import Error
@@ -11,7 +11,10 @@ from hmsched.graph.tflite.parsing import parse_model
 from hmsched.plans import Body, Plan
 from hmsched.targets.tflm.head import Head, interpreter_head
 from hmsched.targets.tflm.kernels import ALIGNMENT, KERNELS, Kernels
+from hmsched.targets.tflm.overlap import overlap_of
+from hmsched.targets.tflm.overlap.stored import harmful_clashes
 from hmsched.targets.tflm.scratch import Requests, all_requests
+from hmsched.targets.tflm.sharing import SHARING
 from hmsched.targets.tflm.tail import Order, Tail, in_file_order, is_unknown, tail_of
 
 
@@ -127,12 +130,25 @@ class PlannedFile:
         for variable, stand_in in self.stand_ins.items():
             if (variable in self.stored_offsets) != (stand_in in self.stored_offsets):
                 return f"makes the interpreter misplace the variable {variable!r}, which it takes for {stand_in!r}"
-        return next((f"puts {new!r} on {old!r}, which is still needed" for new, old in self.as_stored.clashes()), None)
+        clashes = self.as_stored.clashes()
+        if self.model.overlap_target is not None:
+            clashes = harmful_clashes(self.graph, self.as_stored, replace(SHARING, overlap=overlap_of(self.kernels)))
+        return next((f"puts {new!r} on {old!r}, which is still needed" for new, old in clashes), None)
+
+    @property
+    def is_for_other_kernels(self) -> bool:
+        """Whether the plan that the file carries has overlap, and was made for another target."""
+        return self.model.overlap_target not in (None, self.plan.target)
+
+    @property
+    def stored_counts(self) -> bool:
+        """A plan that the file carries counts only if it is sound, and meant for these kernels."""
+        return not self.stored_fault and not self.is_for_other_kernels
 
     @cached_property
     def before(self) -> Head:
-        """The head to compare with: a plan that the file carries counts only if it is sound."""
-        return self._head({}, in_file_order) if self.stored_fault else self.as_stored
+        """The head to compare with."""
+        return self.as_stored if self.stored_counts else self._head({}, in_file_order)
 
     @cached_property
     def after(self) -> Head:
@@ -140,7 +156,7 @@ class PlannedFile:
 
     @cached_property
     def tail_before(self) -> Tail:
-        in_head = () if self.stored_fault else self.stored_offsets
+        in_head = self.stored_offsets if self.stored_counts else ()
         return tail_of(self.graph, self.kernels, in_file_order, in_head, self.requests)
 
     @cached_property
@@ -188,7 +204,7 @@ class PlannedFile:
         plan = self.plan
         keeps_inputs = plan.io == "shared" or (not self.unknown and all(map(self.before.keeps, plan.inputs)))
         keeps_promises = keeps_inputs and not plan.state and plan.alignment == ALIGNMENT
-        return keeps_promises and not self.stored_fault and self.before.bytes <= plan.arena_bytes
+        return keeps_promises and self.stored_counts and self.before.bytes <= plan.arena_bytes
 
     @property
     def is_copied(self) -> bool:

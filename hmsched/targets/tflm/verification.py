@@ -84,8 +84,20 @@ class _Comparison:
             plan,
             f"in TFLite Micro{kernels}, the outputs and the {len(self.step_of):,} tensors that the main subgraph "
             f"computes are identical over {len(self.feeds)} invocations; the head is {planned.head:,} bytes with the "
-            f"plan, and {original.head:,} as the file is",
+            f"plan, and {original.head:,} as the file is{self._about_overlap()}",
         )
+
+    def _about_overlap(self) -> str:
+        """An overlap that is safe for the reference kernels need not be so for others."""
+        made_for = self.file.model.overlap_target
+        if self.plan.reuse != "overlap" and made_for is None:
+            return ""
+        text = ". This host has the reference kernels only"
+        if self.plan.target != REFERENCE:
+            text += f", so for {self.plan.target} the overlap was not run, but checked by replaying its kernels' order"
+        if self.file.is_for_other_kernels:
+            text += f". The file's own plan is for the target {made_for!r}; give that as --target to check it"
+        return text
 
     def _sparing(self) -> _Feeds:
         """The feeds without the inputs that repeat and that the plan promises to keep."""
@@ -108,7 +120,10 @@ class _Comparison:
 
     def _stored_faults(self, truth: Run, original: Run, watched: list[Run]) -> Iterator[str]:
         """A file that was planned before is the one that ships, so its own plan is held to the same standard."""
-        if self.file.stored_fault:
+        if self.file.stored_fault and self.file.is_for_other_kernels:
+            made_for = f"it has overlap for the target {self.file.model.overlap_target!r}"
+            yield f"{made_for}, and with the kernels of {self.plan.target} it {self.file.stored_fault}"
+        elif self.file.stored_fault:
             yield f"it {self.file.stored_fault}"
         yield from (run.failure for run in (original, *watched) if run.failure)
         for run in watched if self.cleared else (*watched, original):
