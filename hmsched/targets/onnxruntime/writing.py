@@ -7,15 +7,14 @@ import onnx
 
 from hmsched.errors import Error
 from hmsched.files import check_destination
-from hmsched.graph import Graph
 from hmsched.graph.onnx.files import external_tensors, write_model
 from hmsched.graph.onnx.parsing import all_nodes, domain_of
-from hmsched.graph.onnx.types import dtype_code
 from hmsched.plans import Plan
 from hmsched.plans.onnx_model import onnx_source, ordered_model
 from hmsched.run.sessions import make_loadable, refusing, runtime
 from hmsched.run.weights import absent_weights
 from hmsched.targets.onnxruntime.ordering import follow_plan
+from hmsched.targets.onnxruntime.shapes import state_shapes
 
 _LEFT_OUT = (
     "NchwcTransformer",  # its layout suits only the processor that made it
@@ -42,26 +41,9 @@ def write_onnx(plan: Plan, path: Path) -> None:
 
 def reordered_model(plan: Plan) -> onnx.ModelProto:
     """The planned model in its order, with the planned shapes."""
-    assert plan.graph is not None
     model = ordered_model(plan)
-    _state_shapes(model.graph, plan.graph)
+    state_shapes(model.graph, plan)
     return model
-
-
-def _state_shapes(proto: onnx.GraphProto, graph: Graph) -> None:
-    """ONNX Runtime folds shapes, and works in place, only where the file shows the sizes."""
-    types = {
-        name: onnx.helper.make_tensor_type_proto(dtype_code(tensor.dtype), None if tensor.bounded else tensor.shape)
-        for name, tensor in graph.tensors.items()
-        if not tensor.sequence
-    }
-    for value in (*proto.input, *proto.output):
-        if value.name in types and value.type.HasField("tensor_type") and not graph.tensors[value.name].bounded:
-            value.type.CopyFrom(types[value.name])
-    optional = (name for node in proto.node if "Optional" in node.op_type for name in (*node.input, *node.output))
-    stated = {*graph.inputs, *graph.outputs, *optional}
-    del proto.value_info[:]
-    proto.value_info.extend(onnx.helper.make_value_info(name, types[name]) for name in types if name not in stated)
 
 
 def _optimised(plan: Plan, path: Path, weights_file: str) -> onnx.ModelProto:

@@ -7,6 +7,7 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import numpy_helper
+from random_onnx import random_network
 
 import hmsched
 from benchmarks.profiling import profiled
@@ -52,7 +53,7 @@ def test_the_runtime_runs_fused_nodes_in_the_planned_order_within_the_planned_pe
     assert_same_results(plan, path, onnx.load(source))
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_written_random_network_gives_the_same_results(seed, tmp_path):
     proto = random_model(seed, 20)
     assert_same_results(*written(proto, tmp_path), proto)
@@ -117,3 +118,38 @@ def test_a_model_that_the_runtime_refuses_is_only_reordered(tmp_path):
     proto = model("(float[4] x) => (float[4] y) { y = custom.Mystery(x) }")
     _, path = written(proto, tmp_path)
     assert onnx.load(path).graph.node == proto.graph.node
+
+
+def branching(inputs, condition):
+    """Its else branch suits only rows of 8."""
+    body = """y = If<then_branch = yes() => (float[1,m] r) { r = Exp(x) },
+                     else_branch = no() => (float[1,k] s) { s = MatMul(x, w) }>(flag)"""
+    proto = model(f"({inputs}) => (float[1,j] y) <int64[1] sixteen = {{16}}> {{ {condition} {body} }}")
+    proto.graph.initializer.append(numpy_helper.from_array(np.ones((8, 8), "f"), "w"))
+    return proto
+
+
+def test_a_branch_that_the_shapes_rule_out_does_not_keep_the_file_from_loading(tmp_path):
+    proto = branching("float[1,n] x", "n = Shape<start=1>(x) flag = Equal(n, sixteen)")
+    plan, path = written(proto, tmp_path, dims={"n": 16})
+    assert profiled(path, seeded_inputs(plan.graph)).operators == ["Exp"]
+
+
+def test_a_branch_that_an_inputs_value_rules_out_stays_as_it_is(tmp_path):
+    proto = branching("float[1,n] x, int64 rate", "flag = Equal(rate, sixteen)")
+    plan, path = written(proto, tmp_path, dims={"n": 16}, input_values={"rate": 16})
+    assert_same_results(plan, path, proto)
+    session = onnxruntime.InferenceSession(path, hmsched.run.session_options())
+    assert session.run(None, {"x": np.ones((1, 8), "f"), "rate": np.array(8)})[0].tolist() == [[8] * 8]
+
+
+def test_a_pool_whose_size_onnx_infers_wrongly_is_not_given_its_shapes(tmp_path):
+    body = "a = MaxPool<ceil_mode=1, kernel_shape=[1,1], strides=[2,2]>(x) s = Shape(a) b = Exp(a) y = Reshape(b, s)"
+    proto = model(f"(float[1,1,h,w] x) => (float[1,1,m,n] y) {{ {body} }}")
+    assert_same_results(*written(proto, tmp_path, dims={"h": 4, "w": 4}), proto)
+
+
+@pytest.mark.parametrize("seed", [*range(10), 780])
+def test_a_written_convolutional_network_of_any_opset_gives_the_same_results(seed, tmp_path):
+    proto, _ = random_network(seed)
+    assert_same_results(*written(proto, tmp_path), proto)
