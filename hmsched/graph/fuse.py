@@ -234,7 +234,7 @@ class _Matcher:
                     yield group
 
     def _float_group(self, head: int, pattern: Pattern) -> Group | None:
-        if len(self.graph.nodes[head].outputs) > 1:
+        if len(self.graph.nodes[head].outputs) > 1 or self._is_bounded(head):
             return None
         pads = [index for index in self._makers(head, pattern.before) if self._pads_with_zeros(index, head)]
         chain = self._chain(head, pattern)
@@ -262,10 +262,14 @@ class _Matcher:
 
     def _is_free(self, index: int) -> bool:
         node = self.graph.nodes[index]
-        tensors = (self.graph.tensors[name] for name in node.reads + node.outputs)
         if index in self.taken or not node.outputs or node.attributes.get("training_mode"):
             return False
-        return not any(tensor.bounded or tensor.sequence for tensor in tensors)
+        return not any(self.graph.tensors[name].sequence for name in node.reads + node.outputs)
+
+    def _is_bounded(self, index: int) -> bool:
+        """Then a run may broadcast where the bounds do not show it, so only a QDQ group is sure to fuse."""
+        node = self.graph.nodes[index]
+        return any(self.graph.tensors[name].bounded for name in node.reads + node.outputs)
 
     def _makers(self, head: int, kind: str) -> list[int]:
         """The free nodes of this kind that feed the head, and whose further inputs are constants."""
@@ -302,7 +306,9 @@ class _Matcher:
             may_follow = node.kind in pattern.after or node.kind == pattern.last
             if not may_follow or len(node.outputs) > 1 or not self._is_free(following):
                 break
-            if prod(graph.tensors[node.outputs[0]].shape) != count:
+            if prod(graph.tensors[node.outputs[0]].shape) != count or (
+                self._is_bounded(following) and not pattern.last
+            ):
                 break
             chain.append(following)
             if not waiting:
@@ -313,7 +319,9 @@ class _Matcher:
         """Only such padding, on the spatial axes of its data, can become a convolution's own."""
         graph, pad = self.graph, self.graph.nodes[index]
         padded, operands = pad.outputs[0], graph.nodes[convolution].inputs
-        if index in self._exposed or graph.readers[padded] != (convolution,) or padded in operands[1:]:
+        if index in self._exposed or self._is_bounded(index):
+            return False
+        if graph.readers[padded] != (convolution,) or padded in operands[1:]:
             return False
         amounts = pad.attributes.get("pads") or graph.settings.get(pad.inputs[1], (-1,))
         value = graph.settings.get(pad.inputs[2]) if any(pad.inputs[2:3]) else (pad.attributes.get("value", 0),)

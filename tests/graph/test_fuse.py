@@ -203,3 +203,10 @@ def test_every_convolution_of_a_quantised_detector_fuses():
     plan = hmsched.plan(path, dims={"height": 640, "width": 640}, fuse=True, time_limit=1)
     assert sum(step.op == "Conv" and bool(step.fused) for step in plan.steps) == 64
     assert not independent_faults(path, plan)
+
+
+def test_an_integer_kernel_may_have_a_size_that_is_only_bounded():
+    proto = quantised("a = DQ(x) b = Slice(a, one, end, one) y = Q(b)", inputs="uint8[1,4,8,8] x, int64[1] end")
+    plan = hmsched.plan(proto, fuse=True)
+    assert steps_of(plan) == ["Slice"]
+    assert hmsched.verify(plan, input_data={"end": np.array([3])})
