@@ -155,6 +155,8 @@ class _Writer:
         )
 
     def operator(self, op, inputs, outputs, options, fields):
+        fields = dict(fields)
+        intermediates = fields.pop("intermediates", None)
         self.ops += [op] * (op not in self.ops)
         custom = fields and not options and self.builder.CreateByteVector(bytes(flexbuffers.Dumps(fields)))
         return self.table(
@@ -164,6 +166,7 @@ class _Writer:
             Outputs=self.numbers(outputs),
             BuiltinOptionsType=options and getattr(tflite.BuiltinOptions, options),
             BuiltinOptions=options and self.table(options, **fields),
+            Intermediates=self.numbers(intermediates),
             CustomOptions=custom or None,
         )
 

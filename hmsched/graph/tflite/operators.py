@@ -21,6 +21,7 @@ _OPTIONS = {
 OPTIONS = {op: f"{table}Options" for table, names in _OPTIONS.items() for op in names.split()}
 SAME = 0  # the value of `padding` that keeps the size
 STRETCHED = "stretched"  # an attribute of a RESHAPE whose result is stored with a dim of -1
+HAS_INTERMEDIATES = "has_intermediates"  # of an operator that lists intermediate tensors with elements
 
 DETECTION = "TFLite_Detection_PostProcess"
 

@@ -17,7 +17,7 @@ from hmsched.errors import Error
 from hmsched.graph import limits
 from hmsched.graph.core import Quantisation, Tensor, element_bits
 from hmsched.graph.tflite.model import COMPRESSION_KEY, LARGEST_ARENA, OVERLAP_KEY, PLAN_KEY, Model, Operator, Subgraph
-from hmsched.graph.tflite.operators import OPTIONS, STRETCHED, WITH_CUSTOM_OPTIONS
+from hmsched.graph.tflite.operators import HAS_INTERMEDIATES, OPTIONS, STRETCHED, WITH_CUSTOM_OPTIONS
 from hmsched.graph.tflite.resizing import check_output, resized
 
 _SCHEMA_VERSION = 3
@@ -229,6 +229,8 @@ class _Parser:
         op = self.ops[table.OpcodeIndex()]
         inputs, outputs = _indices(table, "Inputs", len(tensors), -1), _indices(table, "Outputs", len(tensors))
         options = dict(self._options(op, table))
+        if any(prod(tensors[index].shape) for index in _indices(table, "Intermediates", len(tensors))):
+            options[HAS_INTERMEDIATES] = True
         if op == "RESHAPE" and outputs and -1 in tensors[outputs[0]].shape:
             options[STRETCHED] = True
         if op == "FULLY_CONNECTED" and len(inputs) > 1 and (quantisation := tensors[inputs[1]].quantisation):

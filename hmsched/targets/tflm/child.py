@@ -23,6 +23,7 @@ from tflite_micro import runtime
 _schema = runtime.schema_fb
 _PLAN_KEY = b"OfflineMemoryAllocation"
 _ALIGNMENT = 16
+_ONLINE = -1
 _Job = dict[str, Any]
 
 
@@ -38,9 +39,7 @@ def _result(job: _Job) -> dict[str, Any]:
     if digests is None or len(figures) != 2:
         lines = [line.strip() for line in log.splitlines() if line.strip() and "RecordingMicroAllocator" not in line]
         return {"failure": "; ".join(lines[:2])[:300] or "it gave no reason"}
-    head, tail = int(figures["head"]), int(figures["tail"])
-    least = _least_arena(job, head + tail) if job["find_arena"] else 0
-    return {"head": head, "tail": tail, "least_arena": least, "digests": digests, "seconds": time.monotonic() - start}
+    return {"head": int(figures["head"]), "digests": digests, "seconds": time.monotonic() - start}
 
 
 def _isolated(work: Callable[[], Any], seconds: float) -> tuple[Any, str]:
@@ -83,25 +82,6 @@ def _digests(job: _Job) -> list[list[bytes]]:
     return digests
 
 
-def _least_arena(job: _Job, used: int) -> int:
-    """Setting up takes room of its own, which can be more than the head."""
-
-    def loads(units: int) -> bool:
-        trial = {**job, "arena_bytes": units * _ALIGNMENT}
-        return _isolated(lambda: _digests(trial), job["seconds"])[0] is not None
-
-    failing, stride = -(-used // _ALIGNMENT) - 1, 1
-    while not loads(failing + stride):
-        failing, stride = failing + stride, 8 * stride
-        if failing * _ALIGNMENT > job["arena_bytes"]:
-            return int(job["arena_bytes"])
-    enough = failing + stride
-    while enough - failing > 1:
-        middle = (failing + enough) // 2
-        failing, enough = (failing, middle) if loads(middle) else (middle, enough)
-    return enough * _ALIGNMENT
-
-
 def _rebuilt(job: _Job) -> bytes:
     """The model with each watched tensor copied to a new output as soon as it is made, above the plan's bytes."""
     model = _schema.ModelT.InitFromPackedBuf(job["data"], 0)
@@ -119,7 +99,7 @@ def _rebuilt(job: _Job) -> bytes:
         tensor.shape, tensor.buffer = [job["watched"][index][0]], len(model.buffers)
         model.buffers.append(buffer)
         graph.tensors.append(tensor)
-        offsets.append(-1 if content else top)
+        offsets.append(_ONLINE if content else top)
         return len(graph.tensors) - 1
 
     def copier(source: int, destination: int) -> Any:
@@ -142,10 +122,17 @@ def _rebuilt(job: _Job) -> bytes:
     for buffer in (model.buffers[entry.buffer] for entry in model.metadata if entry.name == _PLAN_KEY):
         words = np.insert(np.frombuffer(bytes(buffer.data), "<i4"), 3 + known, offsets)
         words[2] += len(offsets)
+        words[[3 + index for index in _variables(model) if index >= known]] = _ONLINE
         buffer.data = words.view(np.uint8)
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())
+
+
+def _variables(model: Any) -> list[int]:
+    """The index of each within its subgraph. The interpreter seeks its offset there, where a copy may now be."""
+    tensors = (enumerate(subgraph.tensors or ()) for subgraph in model.subgraphs)
+    return [index for numbered in tensors for index, tensor in numbered if tensor.isVariable]
 
 
 if __name__ == "__main__":

@@ -28,7 +28,6 @@ class Job:
     cleared: Collection[int] = ()  # watched tensors to fill with zeros before their maker runs
     plan_bytes: int = 0  # the copies of watched tensors go above these
     without_plan: bool = False
-    find_arena: bool = False
     keeps_values: bool = False  # the run's digests are then the tensors' own bytes
     seconds: float = 20
 
@@ -39,8 +38,6 @@ class Run:
 
     failure: str | None = None
     head: int = 0
-    tail: int = 0
-    least_arena: int = 0  # the smallest that loads the file, if the job asked
     digests: Sequence[Sequence[bytes]] = ()  # by invocation: of each output, then of each watched tensor
     seconds: float = 0
 

@@ -4,15 +4,14 @@ A kernel that checks nothing, and so computes garbage from a type that it was no
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, pairwise
 from typing import NamedTuple
 
-import tflite
-
 from hmsched.graph import Graph, Tensor
+from hmsched.graph.core import Quantisation
 from hmsched.graph.ops import Conv
-from hmsched.graph.tflite.operators import ARGUMENTS, DETECTION, KNOWN
+from hmsched.graph.tflite.operators import ARGUMENTS, DETECTION, HAS_INTERMEDIATES, KNOWN
 from hmsched.targets.tflm.cmsis import row_is_refused
 from hmsched.targets.tflm.kernel_data import by_operator
 from hmsched.targets.tflm.kernels import Call, Kernels
@@ -28,7 +27,6 @@ class Refusal(NamedTuple):
 
 
 _Refusals = Iterator[Refusal]
-_BUILTINS = frozenset(tflite.BUILTIN_OPCODE2NAME.values())
 _CONVERT = "convert the model as float32, or as int8 with a representative dataset"
 
 _F, _FQ, _FQW = "float32", "float32 int8", "float32 int8 int16"
@@ -73,7 +71,7 @@ _RESULTS = {
         "int16": "int8 int16 int32",
         "int32": "int8 int16",
     },
-    "CAST": dict.fromkeys(_TYPES["CAST"].split(), f"{_FQW} int32 uint32"),
+    "CAST": dict.fromkeys(_TYPES["CAST"].split(), _TYPES["CAST"]),  # bool only since autumn 2026
     "DEQUANTIZE": dict.fromkeys(_TYPES["DEQUANTIZE"].split(), _F),
     "SOFTMAX": {"float32": _F, "int8": "int8 int16", "int16": "int16"},
     **{op: dict.fromkeys(_FQ.split(), "int32") for op in ("ARG_MAX", "ARG_MIN")},
@@ -109,7 +107,8 @@ _INT32_SLOTS = by_operator({
     "EMBEDDING_LOOKUP": 0,
 })  # fmt: skip
 
-_KEEP_QUANTISATION = ("ADD_N", "AVERAGE_POOL_2D", "CONCATENATION", "MAX_POOL_2D", "REDUCE_MAX", "REDUCE_MIN")
+_KEEP_QUANTISATION = ("ADD_N", "CONCATENATION", "REDUCE_MAX", "REDUCE_MIN")
+_POOL_TOLERANCE = 1e-6  # by which the scales of a pool's input and output may differ
 _SYMMETRIC_INT16 = "ABS ADD BATCH_MATMUL CONCATENATION LOGISTIC MUL RELU RSQRT SOFTMAX SQUARED_DIFFERENCE TANH"
 _CMSIS_SYMMETRIC_INT16 = f"{_SYMMETRIC_INT16} CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED"
 # The scale and zero point that an int8 result must have. None stands for any.
@@ -154,11 +153,13 @@ def _first_refusal(call: Call, is_called: bool) -> Refusal | None:
 
 def _missing_kernel(call: Call) -> Refusal | None:
     """A firmware can register a custom operator's kernel, but not a builtin's."""
+    import tflite
+
     if call.op == "DENSIFY":
         return Refusal("has no kernel", "convert the model without sparsity")
     if call.op.startswith("Flex"):
         return Refusal("is one of TensorFlow's operators", "build the layer from TFLite's builtin operators")
-    if call.op in _BUILTINS or call.op.startswith("BUILTIN_"):
+    if call.op in tflite.BUILTIN_OPCODE2NAME.values() or call.op.startswith("BUILTIN_"):
         return Refusal("has no kernel", "build the layer from operators that have one")
     return None
 
@@ -218,7 +219,8 @@ def _weights(call: Call) -> _Refusals:
 
 def _shapes(call: Call) -> _Refusals:
     most = (_CMSIS_RANKS if call.kernels.is_cmsis else _RANKS).get(call.op, _MOST_DIMS)
-    if call.op == "PRELU" and call.input(0).dtype == "float32":
+    is_cmsis_pad = call.kernels.is_cmsis and call.op in ("PAD", "PADV2") and call.input(0).dtype == "int8"
+    if is_cmsis_pad or (call.op == "PRELU" and call.input(0).dtype == "float32"):
         most = 4
     for tensor in (*call.inputs, *call.outputs):
         if len(tensor.shape) > most and call.op not in _ANY_RANK:
@@ -239,31 +241,40 @@ def _settings(call: Call) -> _Refusals:
 
 
 def _quantisation(call: Call) -> _Refusals:
+    if call.op == "QUANTIZE" and not call.output.quantisation:
+        yield Refusal("has a result without a scale", _CONVERT)
+    if call.op in _WITH_WEIGHTS and _data(call).dtype != "float32" and not call.input(1).quantisation:
+        yield Refusal("has integer weights without a scale", _CONVERT)
     if not call.inputs or not call.outputs or not (made := call.output.quantisation):
         return
     data = call.inputs if call.op in _ARITHMETIC else [_data(call)]
-    given = [tensor.quantisation for tensor in data if tensor.quantisation]
+    dtype, given = data[0].dtype, [tensor.quantisation for tensor in data if tensor.quantisation]
     if call.op == "QUANTIZE" and len(made.scales) > 1:
         yield Refusal("has a scale for each channel", "quantise activations with one scale")
     symmetric = (_CMSIS_SYMMETRIC_INT16 if call.kernels.is_cmsis else _SYMMETRIC_INT16).split()
-    if data[0].dtype == "int16" and call.op in symmetric and any(one.zero_points[0] for one in (*given, made)):
+    if dtype == "int16" and call.op in symmetric and any(one.zero_points[0] for one in (*given, made)):
         yield Refusal("has an int16 tensor whose zero point is not 0", "quantise int16 symmetrically")
-    if data[0].dtype != "int8" or call.output.dtype != "int8":
-        return
-    if call.op in _KEEP_QUANTISATION:
+    is_pool = call.op in ("AVERAGE_POOL_2D", "MAX_POOL_2D") and dtype in ("int8", "int16")
+    if is_pool or (call.op in _KEEP_QUANTISATION and dtype == "int8"):
         alike = given if call.op == "ADD_N" else [*given, made]
-        tolerance = 1e-6 if call.op.endswith("POOL_2D") else 0
-        first = alike[0] if alike else made
-        if any(
-            abs(one.scales[0] - first.scales[0]) > tolerance or one.zero_points != first.zero_points for one in alike
-        ):
+        if not _are_alike(alike, tolerance=_POOL_TOLERANCE if is_pool else 0):
             yield Refusal("would have to rescale, which its kernel does not", "put a QUANTIZE before it")
-    scale, zero_point = _INT8_RANGES.get(call.op, (None, made.zero_points[0]))
-    if made.zero_points[0] != zero_point or scale not in (None, made.scales[0]):
-        yield Refusal("has a result outside its kernel's fixed range", "quantise the model with TFLite's converter")
+    if call.op in _INT8_RANGES and call.output.dtype == "int8":
+        scale, zero_point = _INT8_RANGES[call.op]
+        if made.zero_points[0] != zero_point or scale not in (None, made.scales[0]):
+            yield Refusal("has a result outside its kernel's fixed range", "quantise the model with TFLite's converter")
+
+
+def _are_alike(quantisations: Sequence[Quantisation], tolerance: float) -> bool:
+    return all(
+        abs(one.scales[0] - other.scales[0]) <= tolerance and one.zero_points[0] == other.zero_points[0]
+        for one, other in pairwise(quantisations)
+    )
 
 
 def _options(call: Call) -> _Refusals:
+    if call.options.get(HAS_INTERMEDIATES):
+        yield Refusal("lists intermediate tensors that are not empty", "convert the model with a current converter")
     if call.op == "CONCATENATION" and len(call.inputs) > MOST_CONCAT_INPUTS:
         yield Refusal(
             f"has {len(call.inputs)} inputs, and its kernel takes at most {MOST_CONCAT_INPUTS}",

@@ -83,17 +83,17 @@ class Micro(Generic):
         return tflite_ram(PlannedFile.of(plan)) if _is_tflite(plan.graph) else onnx_ram(plan, plan.graph)
 
     def ram_bytes(self, graph: Graph, arena_bytes: int) -> int:
-        if graph.source and graph.source.format == "tflite":
+        if _is_tflite(graph):
             return tail_of(graph, KERNELS[self.name]).ram_bytes(arena_bytes)
         return arena_bytes
 
     def overhead_bytes(self, graph: Graph, node: Node | None) -> int:
-        if graph.source and graph.source.format == "tflite":
+        if _is_tflite(graph):
             return node_bytes(graph, node, KERNELS[self.name]) if node else _COPY_BYTES
         return 0
 
     def setup_lines(self, original: Graph, rewritten: Graph) -> list[str]:
-        return added_operators(original, rewritten) if original.source and original.source.format == "tflite" else []
+        return added_operators(original, rewritten) if _is_tflite(original) else []
 
     def describe(self, plan: Plan) -> list[str]:
         from hmsched.targets.tflm.ram import tail_lines

@@ -14,8 +14,9 @@ from hmsched.graph.tflite.operators import PARTIAL_WRITERS
 from hmsched.plans import Plan
 from hmsched.plans.verdict import Verification
 from hmsched.targets.tflm.interpreter import Job, Run, ample_arena, run_jobs
-from hmsched.targets.tflm.kernels import ALIGNMENT, REFERENCE
+from hmsched.targets.tflm.kernels import ALIGNMENT, KERNELS, REFERENCE
 from hmsched.targets.tflm.planned_file import PlannedFile
+from hmsched.targets.tflm.refusals import refusals
 from hmsched.targets.tflm.writing import planned_bytes
 from hmsched.units import format_shape, round_up
 
@@ -60,10 +61,7 @@ class _Comparison:
         watching = replace(plain, watched=sizes, cleared=self.cleared, plan_bytes=round_up(top, ALIGNMENT))
         truth, original = run_jobs([replace(watching, without_plan=True), plain])
         if truth.failure:
-            raise Error(
-                f"TFLite Micro cannot run the original ({original.failure or truth.failure}); "
-                "it needs a kernel for every operator and type, and --input-data if random inputs do not suit the model"
-            )
+            raise self._refusal(original.failure or truth.failure)
         changes: dict[str, Any] = {
             "data": planned_bytes(file),
             "feeds": self._sparing(),
@@ -72,9 +70,9 @@ class _Comparison:
         jobs = [replace(watching, **changes), replace(plain, **changes)]
         jobs += [replace(watching, seconds=changes["seconds"])] if file.model.offsets else []
         watched, planned, *stored = run_jobs(jobs)
-        for summary, step in self._faults(truth, watched, planned):
-            return Verification(plan, summary, step, passed=False)
-        for fault in self._stored_faults(truth, original, stored):
+        if difference := next(self._faults(truth, watched, planned), None):
+            return Verification(plan, *difference, passed=False)
+        if fault := next(self._stored_faults(truth, original, stored), None):
             cure = "write a new one with `hmsched plan -o`"
             return Verification(
                 plan, f"the plan that the file already carries is broken: {fault}; {cure}", passed=False
@@ -98,6 +96,14 @@ class _Comparison:
         if self.file.is_for_other_kernels:
             text += f". The file's own plan is for the target {made_for!r}; give that as --target to check it"
         return text
+
+    def _refusal(self, failure: str) -> Error:
+        if reasons := refusals(self.file.graph, KERNELS[REFERENCE]):
+            return Error(reasons[0].removesuffix("."))
+        return Error(
+            f"TFLite Micro cannot run the original ({failure}); "
+            "it needs a kernel for every operator, and --input-data if random inputs do not suit the model"
+        )
 
     def _sparing(self) -> _Feeds:
         """The feeds without the inputs that repeat and that the plan promises to keep."""
@@ -149,13 +155,14 @@ def _feeds(file: PlannedFile, given: Mapping[str, _Array]) -> _Feeds:
     has_state = any(node.after for node in file.graph.nodes) or any(one.variables for one in file.model.subgraphs)
     count = _INVOCATIONS_WITH_STATE if has_state else _INVOCATIONS
     names = [tensor.name for tensor in inputs.values()]
-    for name in sorted(given.keys() - set(names)):
-        raise Error(f"the input data has {name!r}, which is not an input; {suggestion(name, names)}")
+    if strangers := sorted(given.keys() - set(names)):
+        raise Error(f"the input data has {strangers[0]!r}, which is not an input; {suggestion(strangers[0], names)}")
     series = {place: _series(one, np.asarray(given[one.name])) for place, one in inputs.items() if one.name in given}
     count, rng = max([count, *map(len, series.values())]), np.random.default_rng(0)
     series |= {place: [_random(one, rng) for _ in range(count)] for place, one in inputs.items() if place not in series}
     feeds = [{place: arrays[number % len(arrays)] for place, arrays in series.items()} for number in range(count)]
-    return [feed for feed in feeds for _ in range(1 + (file.plan.io == "kept"))]
+    repeats = 2 if file.plan.io == "kept" else 1
+    return [feed for feed in feeds for _ in range(repeats)]
 
 
 def _dtype(tensor: Tensor) -> np.dtype[Any]:

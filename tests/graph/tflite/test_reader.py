@@ -7,8 +7,8 @@ import pytest
 
 import hmsched
 from hmsched import Error
+from tests.targets.tflm.test_kernels import SIZED
 from tests.tflite.flat import Net, branchy, build, counting, random_nets, streaming
-from tests.tflite.test_kernels import SIZED
 
 from support import model
 

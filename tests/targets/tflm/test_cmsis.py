@@ -7,8 +7,8 @@ from onnx import numpy_helper
 import hmsched
 from hmsched.targets.tflm.kernels import Kernels
 from hmsched.targets.tflm.scratch import scratch_requests
+from tests.targets.tflm.test_kernels import svdf
 from tests.tflite.flat import Net, build
-from tests.tflite.test_kernels import svdf
 
 from support import model
 
