@@ -6,7 +6,7 @@ rows `reads(y)` and makes row `y` of the result. A layer that `consumes` works t
 row `y` of its source, and the whole result is ready after the last turn.
 
 Rows need only the alignment of their type, and scratch is aligned to 4 bytes. No kernel touches a byte outside the
-rows of its turn and its scratch. The row that is made overlaps none that is read, unless `in_place` allows it.
+rows of its turn and its scratch. The row that is made overlaps none that is read.
 """
 
 from dataclasses import dataclass
@@ -122,10 +122,6 @@ class Layer:
     def reads(self, y: int) -> tuple[Row, ...]:
         """The rows that turn `y` reads. Padding is left out."""
         return (Row(0, y),)
-
-    def in_place(self, position: int) -> bool:
-        """Whether the row that is made may start at, or anywhere below, the row that is read of that input."""
-        return False
 
 
 @dataclass(frozen=True, eq=False)
@@ -270,9 +266,6 @@ class Pointwise(Unary):
     function: str = "identity"
     parameters: tuple[float, ...] = ()
 
-    def in_place(self, position: int) -> bool:
-        return self.result.row_bytes <= self.source.row_bytes
-
 
 @dataclass(frozen=True, eq=False)
 class Affine(Unary):
@@ -281,9 +274,6 @@ class Affine(Unary):
     factors: Array
     offsets: Array
     clamp: Clamp = UNCLAMPED
-
-    def in_place(self, position: int) -> bool:
-        return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -303,9 +293,6 @@ class Binary(Layer):
     def reads(self, y: int) -> tuple[Row, ...]:
         return tuple(Row(position, y if image.height > 1 else 0) for position, image in enumerate(self.inputs))
 
-    def in_place(self, position: int) -> bool:
-        return self.inputs[position].shape == self.result.shape
-
 
 @dataclass(frozen=True, eq=False)
 class Softmax(Unary):
@@ -314,9 +301,6 @@ class Softmax(Unary):
     axis: Literal[1, 2] = 2
     beta: float = 1.0
     log: bool = False
-
-    def in_place(self, position: int) -> bool:
-        return self.axis == 2
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,10 +58,10 @@ void net_reset(void *arena)
 """
 
 
-def program_of(layers, rounding, in_place=False):
+def program_of(layers, rounding):
     code, functions, first = Code(rounding), [], 0
     for number, layer in enumerate(layers):
-        functions.append(_function(code, layer, number, first, in_place))
+        functions.append(_function(code, layer, number, first))
         first += len(layer.inputs)
     calls = "".join(f"run{number}(inputs, outputs[{number}]);\n" for number in range(len(layers)))
     run = f"void net_run(void *arena, const void *const *inputs, void *const *outputs) {{\n(void)arena;\n{calls}}}\n"
@@ -71,28 +71,26 @@ def program_of(layers, rounding, in_place=False):
     return running.Program(source, HEADER, "net.h", "net", 0, inputs, outputs, external=True)
 
 
-def _function(code, layer, number, first, in_place):
+def _function(code, layer, number, first):
     result, name = layer.result, f"layer{number}"
     made, odd = result.size_bytes if layer.consumes else result.row_bytes, int(result.quantised)
     lines = [f"char *scratch = block({layer.scratch_bytes}, 0), *made = block({made}, {odd});", "(void)inputs;"]
-    lines.append(f"for (int y = 0; y < {layer.turns}; y++) {{\nchar *out = made;")
+    lines.append(f"for (int y = 0; y < {layer.turns}; y++) {{")
     for position, image in enumerate(layer.inputs):
         rows = [[(position, row) in layer.reads(y) for row in range(image.height)] for y in range(layer.turns)]
         is_read = code.array(f"{name}_read{position}", np.array(rows, np.uint8))
         sizes = f"{image.row_bytes}, {image.height}, {is_read} + y * {image.height}, {image.quantised:d}"
         lines.append(f"char **in{position} = rows_of(inputs[{first + position}], {sizes});\n(void)in{position};")
-        if in_place and layer.in_place(position) and image.quantised <= result.quantised:
-            lines.append(f"out = in{position}[y];")
-    lines += code.call(layer, name, "y", "out", lambda position, row: f"in{position}[{row}]", "scratch")
-    lines.append(f"memcpy(result + y * {0 if layer.consumes else made}, out, {made});")
-    lines.append(f"HMSCHED_TRACE({number}, y, out, {made});\n}}")
+    lines += code.call(layer, name, "y", "made", lambda position, row: f"in{position}[{row}]", "scratch")
+    lines.append(f"memcpy(result + y * {0 if layer.consumes else made}, made, {made});")
+    lines.append(f"HMSCHED_TRACE({number}, y, made, {made});\n}}")
     lines.append(f"release(scratch, {layer.scratch_bytes}, 0);\nrelease(made, {made}, {odd});")
     return f"KERNEL void run{number}(const void *const *inputs, char *result) {{\n" + "\n".join(lines) + "\n}\n"
 
 
-def run_layers(layers, inputs, rounding, machine="host", in_place=False):
+def run_layers(layers, inputs, rounding, machine="host"):
     """Each layer's result, from a list of arrays for each layer."""
-    program = program_of(layers, rounding, in_place)
+    program = program_of(layers, rounding)
     feeds = [[array.tobytes() for arrays in inputs for array in arrays]]
     if machine == "host":
         run = running.run_on_host(program, feeds)

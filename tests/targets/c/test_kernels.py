@@ -33,7 +33,7 @@ def on_host(seed, kind, rounding):
     maker = Maker(seed, kind)
     chosen = every_kind(maker, rounding)
     inputs = inputs_of(chosen, maker.rng)
-    return chosen, inputs, run_layers(chosen, inputs, rounding, in_place=seed % 2)
+    return chosen, inputs, run_layers(chosen, inputs, rounding)
 
 
 def assert_right(layer, inputs, result, rounding):

@@ -1,4 +1,4 @@
-/* Adds or subtracts `count` pairs of int8 values, as TFLite does. It may work in place.
+/* Adds or subtracts `count` pairs of int8 values, as TFLite does.
  *
  * Both are brought to one finer scale. For `coarse`, the operand of the larger scale, that takes no rounding.
  * The factors are stored as in `struct scaling`, and are below a half. */

@@ -1,4 +1,4 @@
-/* TFLite's int8 log-softmax of `count` values that lie `step` apart. It may work in place.
+/* TFLite's int8 log-softmax of `count` values that lie `step` apart.
  *
  * The result has scale 1/16 and zero point 127. */
 #include "reciprocal.c"

@@ -1,4 +1,4 @@
-/* Any function from a byte to a byte, as a table of 256. It may work in place. */
+/* Any function from a byte to a byte, as a table of 256. */
 #include "common.c"
 
 KERNEL void lookup(const uint8_t *table, uint8_t *out, const uint8_t *in, int32_t count)

@@ -1,4 +1,4 @@
-/* Multiplies `count` pairs of int8 values. It may work in place.
+/* Multiplies `count` pairs of int8 values.
  *
  * The factor is stored as in `struct scaling`, and is below a half. */
 #include "requantise.c"

@@ -1,5 +1,4 @@
-/* The softmax, or its logarithm, of `count` int8 values that lie `step` apart, in real arithmetic and to any scale.
- * It may work in place. */
+/* The softmax, or its logarithm, of `count` int8 values that lie `step` apart, in real arithmetic and to any scale. */
 #include <math.h>
 #include "fixed_point.c"
 #include "quantise.c"

@@ -1,4 +1,4 @@
-/* The softmax, or its logarithm, of `beta` times `count` floats that lie `step` apart. It may work in place. */
+/* The softmax, or its logarithm, of `beta` times `count` floats that lie `step` apart. */
 #include <math.h>
 #include "common.c"
 

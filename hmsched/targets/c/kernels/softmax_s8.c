@@ -1,4 +1,4 @@
-/* TFLite's int8 softmax of `count` values that lie `step` apart. It may work in place.
+/* TFLite's int8 softmax of `count` values that lie `step` apart.
  *
  * `powers[d]` is exp(-d * beta * scale) as a fraction of 31 bits. The result has scale 1/256 and zero point -128. */
 #include "reciprocal.c"
