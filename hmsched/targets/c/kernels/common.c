@@ -24,11 +24,17 @@
 #define KERNEL static
 #endif
 
-/* Unrolls the next loop, whose count is a small constant. */
+/* UNROLL unrolls the next loop, whose count is a small constant. The other two make no instruction. Left alone, GCC
+ * works out loads and addresses far ahead, and then runs out of registers: nothing moves across IN_ORDER, and after
+ * FORGET it no longer knows how a variable was made. */
 #if defined(USE_HELIUM) || defined(USE_DSP)
 #define UNROLL _Pragma("GCC unroll 8")
+#define IN_ORDER() __asm__ volatile("")
+#define FORGET(variable) __asm__ volatile("" : "+r"(variable))
 #else
 #define UNROLL
+#define IN_ORDER() (void)0
+#define FORGET(variable) (void)0
 #endif
 
 INLINE int32_t least(int32_t a, int32_t b)

@@ -105,12 +105,13 @@ INLINE void depthwise_lanes(const struct depthwise_s8 *layer, int8_t *out, const
             }
         }
 #if defined(USE_HELIUM)
-        int16x8_t values = vqmovnbq_s32(vuninitializedq_s16(), times_factors(lanes.even, even, style));
+        const int32x4_t first = times_factors(lanes.even, even, style);
+        int16x8_t values = vqmovnbq_s32(vreinterpretq_s16_s32(first), first);
         values = vqaddq_n_s16(vqmovntq_s32(values, times_factors(lanes.odd, odd, style)), (int16_t)range.zero_point);
         if (style & CLAMPS) {
             values = vminq_s16(vmaxq_s16(values, vdupq_n_s16((int16_t)range.low)), vdupq_n_s16((int16_t)range.high));
         } else {
-            values = vreinterpretq_s16_s8(vqmovnbq_s16(vreinterpretq_s8_s16(values), values));
+            values = vshrq_n_s16(vqshlq_n_s16(values, 8), 8);
         }
         if (count == LANES) {
             vstrbq_s16(to, values);

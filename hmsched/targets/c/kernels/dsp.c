@@ -30,8 +30,3 @@ INLINE int32_t add_products(int32_t sum, int32_t even, int32_t odd, int32_t word
     return __smlad(odd, odd_bytes(word), __smlad(even, __sxtb16(word), sum));
 }
 #endif
-
-/* No instruction moves across this. Left alone, GCC loads far ahead, and then runs out of registers. */
-#if defined(USE_DSP) || defined(USE_HELIUM)
-#define IN_ORDER() __asm__ volatile("")
-#endif

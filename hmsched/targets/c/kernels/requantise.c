@@ -98,14 +98,12 @@ INLINE int32x4_t times_factors(int32x4_t sums, struct factors factors, int style
     return vrshlq_s32(high, factors.shifts);
 }
 
-/* Leaves the stored value in the low byte of each lane. */
 INLINE int32x4_t stored_lanes(int32x4_t values, struct range range, int style)
 {
     values = vaddq_n_s32(values, range.zero_point);
     if (style & CLAMPS) {
         return vminq_s32(vmaxq_s32(values, vdupq_n_s32(range.low)), vdupq_n_s32(range.high));
     }
-    const int16x8_t halves = vqmovnbq_s32(vreinterpretq_s16_s32(values), values);
-    return vreinterpretq_s32_s8(vqmovnbq_s16(vreinterpretq_s8_s16(halves), halves));
+    return vshrq_n_s32(vqshlq_n_s32(values, 24), 24); /* saturates, and takes no register for the bounds */
 }
 #endif
