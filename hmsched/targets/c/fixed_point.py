@@ -28,7 +28,7 @@ class Factor(NamedTuple):
 
     @property
     def small(self) -> bool:
-        """Whether it lies between 0 and a half, as the tuned kernels need."""
+        """Whether it lies between 0 and a half, as nearly all do."""
         return self.multiplier > 0 and self.shift < 0
 
     def times(self, value: int) -> int:

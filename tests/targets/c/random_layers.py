@@ -60,6 +60,14 @@ class Maker:
             return Weights(self.rng.normal(0, spread, shape).astype(np.float32), bias)
         scales = (self.rng.uniform(0.005, 0.02, self.pick(1, shape[0])) * spread).astype(np.float32)
         bias = self.rng.integers(-3000, 3000, shape[0], np.int32)
+        if self.pick(
+            False, False, True
+        ):  # a channel whose factor is about 1, and whose weights are small enough for it
+            values = self.rng.integers(-128, 128, shape, np.int8)
+            scales = np.resize(scales, shape[0])
+            values[0], bias[0], scales[0] = 0, -3, self.pick(0.7, 2.1)
+            values[0].flat[0] = 1
+            return Weights(values, bias, scales)
         if unusual:
             return Weights(self.rng.integers(0, 256, shape, np.uint8), bias, scales, np.full(len(scales), 120))
         return Weights(self.rng.integers(-128, 128, shape, np.int8), bias, scales)

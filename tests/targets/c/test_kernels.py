@@ -81,7 +81,7 @@ def one_to_one(scale, channels=9, groups=1, bias=0, **result):
 
 @pytest.mark.parametrize("machine", MACHINES)
 def test_onnx_rounds_halves_to_even_and_odd_factors_and_biases_do_not_overflow(machine):
-    cases = [(0.25, 0), (0.5, 0), (3.0, 0), (0.0, 0), (2.0**-25, 2**31 - 200), (0.25, 200 - 2**31)]
+    cases = [(0.25, 0), (3.0, 0), (2.0**25, 0), (0.0, 0), (2.0**-25, 2**31 - 200), (0.25, 200 - 2**31)]
     chosen = [one_to_one(scale, 9, groups, bias, zero_point=3) for scale, bias in cases for groups in (1, 9)]
     values = np.arange(32 * 9).astype(np.int8).reshape(1, 32, 9)
     for layer, result in zip(chosen, run_layers(chosen, [[values]] * len(chosen), "onnx", machine), strict=True):

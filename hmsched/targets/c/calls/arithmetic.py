@@ -117,7 +117,7 @@ def _tuned(unit: Unit, layer: Binary, name: str) -> Statement | None:
         kernel, fields = "add_s8", {"coarse_weight": coarse_weight, "coarse_offset": -coarse.zero_point * coarse_weight}
         fields |= {"fine_weight": fine_weight, "fine_offset": -fine.zero_point * fine_weight, "fine_sign": fine_sign}
         fields |= {"fine_multiplier": fine_multiplier, "fine_shift": fine_shift}
-    if not factors.result.small:
+    if factors.result.multiplier == 0:
         return None
 
     unit.use(kernel)

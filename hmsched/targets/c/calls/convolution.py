@@ -3,12 +3,12 @@
 import numpy as np
 
 from hmsched.targets.c.calls.scaling import LANES, Products, Style
-from hmsched.targets.c.calls.windows import window_of, with_rows
+from hmsched.targets.c.calls.windows import inner_pixels, window_of, with_rows
 from hmsched.targets.c.layers import Array, Conv, Dense, TransposedConv
 from hmsched.targets.c.unit import Site, Unit, linear
 
 BLOCK = 16  # a vector's bytes
-MOST_FIXED_BLOCKS = 4  # deeper layers share one matmul, as the loop's own cost no longer shows
+MOST_FIXED_BLOCKS = 9  # deeper layers share one matmul, as the loop's own cost no longer shows
 MOST_FIXED_RUN = 32  # likewise for the bytes that a gather copies at once
 
 
@@ -16,7 +16,7 @@ def conv(unit: Unit, layer: Conv | TransposedConv, site: Site) -> list[str]:
     if not layer.source.quantised:
         return _float_conv(unit, layer, site)
     products = Products.of(layer, unit.rounding)
-    if isinstance(layer, TransposedConv) or not products.ordinary:
+    if isinstance(layer, TransposedConv) or products.zero_points.any():
         return _any_conv(unit, layer, site, products)
     if layer.depthwise:
         return _depthwise(unit, layer, site, products)
@@ -92,27 +92,41 @@ def _depthwise(unit: Unit, layer: Conv, site: Site, products: Products) -> list[
     unit.use("depthwise_s8")
     channels, width = layer.result.channels, layer.across.kernel
     style = products.style | Style.HAS_REST if channels < LANES else products.style
-    taps = np.pad(products.weights.reshape(channels, -1), ((0, max(0, LANES - channels)), (0, 0)))
-    starts = [min(start, len(taps) - LANES) for start in range(0, channels, LANES)]
+    starts = [max(0, min(start, channels - LANES)) for start in range(0, channels, LANES)]
+    blocks = np.add.outer(starts, np.arange(LANES)) % channels
+    evens_first = np.hstack([blocks[:, ::2], blocks[:, 1::2]])
+    parameters = "const struct depthwise_s8 *layer, int8_t *out, const struct inside *inside, int32_t x"
+    makers = {}
+    if inner := inner_pixels(layer):
+        makers["make_inner"] = unit.function(
+            f"depthwise_inner_width{width}_style{style:d}",
+            f"{parameters}, int32_t end",
+            [f"depthwise_inner(layer, out, inside, x, end, {width}, {style.c});"],
+        )
+    makers["make_pixel"] = unit.function(
+        f"depthwise_pixel_style{style:d}", parameters, [f"depthwise_pixel(layer, out, inside, x, {style.c});"]
+    )
+    weights = products.weights.reshape(channels, -1)[blocks].swapaxes(1, 2)
     constants = unit.struct(
         "depthwise_s8",
         f"{site.name}_layer",
         window=window_of(layer),
-        weights=unit.array(f"{site.name}_weights", np.stack([taps[start : start + LANES].T for start in starts])),
-        scaling=products.scaling(unit, site.name),
+        weights=unit.array(f"{site.name}_weights", weights),
+        scaling=products.reordered(evens_first.ravel()).scaling(unit, site.name),
         offset=-layer.source.zero_point,
+        taps=layer.depth,
+        lanes=channels if channels < LANES else blocks.size,
+        inner=(inner.start, inner.stop),
+        **makers,
     )
-    kernel = unit.function(
-        f"depthwise_s8_width{width}_style{style:d}",
-        "const struct depthwise_s8 *layer, int8_t *out, const int8_t *const *rows",
-        [f"depthwise_s8(layer, out, rows, {width}, {style.c});"],
-    )
-    return with_rows(layer, site, f"{kernel}({constants}, {site.out}, rows);")
+    return with_rows(layer, site, f"depthwise_s8({constants}, {site.out}, rows);")
 
 
 def _gathering(unit: Unit, layer: Conv, site: Site, products: Products) -> list[str]:
     unit.use("conv_s8")
     multiply, matmul = _matmul(unit, layer, site, products)
+    side_by_side = layer.groups == 1 and layer.across.reach == layer.across.kernel
+    inner = inner_pixels(layer) if side_by_side else range(0)
     constants = unit.struct(
         "conv_s8",
         f"{site.name}_layer",
@@ -121,10 +135,10 @@ def _gathering(unit: Unit, layer: Conv, site: Site, products: Products) -> list[
         multiply=multiply,
         groups=layer.groups,
         patches=layer.patches,
+        inner=(inner.start, inner.stop),
         zero_point=layer.source.zero_point,
     )
-    side_by_side = layer.groups == 1 and (layer.across.dilation == 1 or layer.across.kernel == 1)
-    run = layer.across.kernel * layer.source.channels if side_by_side else 0
+    run = layer.across.kernel * layer.source.channels
     suffix, run_bytes = f"run{run}", str(run)
     if run > MOST_FIXED_RUN:
         suffix, run_bytes = "long", "layer->window.width * layer->window.in_channels"
@@ -154,7 +168,7 @@ def _matmul(unit: Unit, layer: Conv, site: Site, products: Products) -> tuple[st
     blocks, tail = divmod(depth, BLOCK)
     suffix, count = f"depth{depth}", str(blocks)
     if blocks > MOST_FIXED_BLOCKS:
-        suffix, count = f"tail{tail}", f"layer->depth / {BLOCK}"
+        suffix, count = f"tail{tail}", f"most(layer->depth / {BLOCK}, {MOST_FIXED_BLOCKS})"
     function = unit.function(
         f"matmul_s8_{suffix}_style{style:d}",
         "const struct matmul *layer, int8_t *out, const int8_t *in, int32_t pixels, int32_t first",

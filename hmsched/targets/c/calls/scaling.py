@@ -21,16 +21,19 @@ class Style(IntFlag):
     CLAMPS = 4
     HAS_REST = 8
     HAS_HALVES = 16
+    HAS_LARGE = 32
 
     @classmethod
     def of(cls, factors: Sequence[Factor], stored: Range, rounding: Rounding) -> "Style":
         style = cls(0)
         if rounding == "onnx":
             style |= cls.ROUNDS_ONCE
-            if all(factor.multiplier == 2**30 and factor.shift > -31 for factor in factors):
+            if all(factor.multiplier == 2**30 and -31 < factor.shift < 0 for factor in factors):
                 style |= cls.HAS_HALVES
         elif stored.low < stored.zero_point:
             style |= cls.HAS_NEGATIVES
+        if not all(factor.small for factor in factors):
+            style |= cls.HAS_LARGE
         if (stored.low, stored.high) != (-128, 127):
             style |= cls.CLAMPS
         return style
@@ -77,10 +80,11 @@ class Products:
         stored = Range.of(layer.result, layer.clamp, rounding)
         return cls(weights, zero_points, bias, factors, stored, Style.of(factors, stored, rounding))
 
-    @property
-    def ordinary(self) -> bool:
-        """Whether the tuned kernels can take it."""
-        return not self.zero_points.any() and all(factor.small for factor in self.factors)
+    def reordered(self, channels: Array) -> "Products":
+        factors = [self.factors[channel] for channel in channels]
+        return Products(
+            self.weights[channels], self.zero_points[channels], self.bias[channels], factors, self.stored, self.style
+        )
 
     def scaling(self, unit: Unit, name: str, folded_zero_point: int = 0) -> dict[str, object]:
         """The initialiser. With the source's zero point folded into the bias, a kernel multiplies stored values."""
@@ -89,14 +93,10 @@ class Products:
         bias = (self.bias - folded_zero_point * totals).astype(np.int32)
         uniform = len(set(self.factors)) == 1
         multipliers, shifts = zip(*map(packed, self.factors[:1] * LANES if uniform else self.factors), strict=True)
-
-        def array(part: str, values: Array) -> str:
-            return unit.array(f"{name}_{part}", np.pad(values, (0, max(0, LANES - len(values)))))
-
         return {
-            "bias": array("bias", bias),
-            "multipliers": array("multipliers", np.array(multipliers, np.uint32)),
-            "shifts": array("shifts", np.array(shifts, np.int8)),
+            "bias": unit.array(f"{name}_bias", bias),
+            "multipliers": unit.array(f"{name}_multipliers", np.array(multipliers, np.uint32)),
+            "shifts": unit.array(f"{name}_shifts", np.array(shifts, np.int8)),
             "step": int(not uniform),
             "range": self.stored,
         }

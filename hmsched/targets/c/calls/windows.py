@@ -10,6 +10,13 @@ def window_of(layer: Windowed | TransposedConv) -> tuple[int, ...]:
     return layer.down.kernel, across.kernel, across.stride, across.dilation, across.before, *sizes
 
 
+def inner_pixels(layer: Windowed) -> range:
+    """The pixels of a row whose windows reach no padding at the sides."""
+    across = layer.across
+    end = (layer.source.width + across.before - across.reach) // across.stride + 1
+    return range(max(0, -(-across.before // across.stride)), min(end, layer.result.width)) or range(0)
+
+
 def with_rows(layer: Windowed | TransposedConv, site: Site, statement: str) -> list[str]:
     """The statement, with `rows` pointing to the row under each row of taps, or NULL."""
     down, height = layer.down, layer.source.height

@@ -1,7 +1,7 @@
 /* Adds or subtracts `count` pairs of int8 values, as TFLite does.
  *
  * Both are brought to one finer scale. For `coarse`, the operand of the larger scale, that takes no rounding.
- * The factors are stored as in `struct scaling`, and are below a half. */
+ * The factors are stored as in `struct scaling`, and that of `fine` is below a half. */
 #include "requantise.c"
 
 struct add_s8 {

@@ -1,4 +1,4 @@
-/* One row of any int8 convolution: also a transposed one, one whose weights have zero points, or with large factors.
+/* One row of any int8 convolution: also a transposed one, or one whose weights have zero points.
  *
  * Weights: [output channel][down][across][channel of the group]. No scratch. */
 #include "requantise.c"

@@ -1,17 +1,29 @@
 /* One row of an int8 depthwise convolution with one output for each channel.
  *
  * Weights: [block][down][across][8], for blocks of eight channels. The last block ends at the last channel, so it may
- * repeat some of the one before; a layer of fewer than eight HAS_REST. Taps in the padding are skipped. No scratch.
- * The factors are below a half. */
+ * repeat some of the one before; a layer of fewer than eight HAS_REST. The scaling has the same blocks, each with its
+ * even channels first. Taps in the padding are skipped. No scratch. */
 #include "dsp.c"
 #include "requantise.c"
 #include "window.c"
+
+/* The rows of taps that lie in the source, and their weights in the first block. */
+struct inside {
+    const int8_t *const *rows;
+    const int8_t *weights;
+    int32_t height;
+};
 
 struct depthwise_s8 {
     struct window window;
     const int8_t *weights;
     struct scaling scaling;
     int32_t offset; /* minus the source's zero point */
+    int32_t taps;   /* of the window */
+    int32_t lanes;  /* of all blocks, or the channels if the layer HAS_REST */
+    struct span inner; /* the pixels whose windows reach no padding at the sides */
+    void (*make_inner)(const struct depthwise_s8 *, int8_t *out, const struct inside *, int32_t x, int32_t end);
+    void (*make_pixel)(const struct depthwise_s8 *, int8_t *out, const struct inside *, int32_t x);
 };
 
 /* The sums of the LANES channels that a core works on at once. */
@@ -35,7 +47,7 @@ INLINE struct lanes add_tap(struct lanes lanes, const int8_t *in, const int8_t *
     const int16x8_t values = vaddq_n_s16(loaded, (int16_t)offset), factors = vldrbq_s16(weights);
     lanes.even = vaddq_s32(lanes.even, vmullbq_int_s16(values, factors));
     lanes.odd = vaddq_s32(lanes.odd, vmulltq_int_s16(values, factors));
-    IN_ORDER();
+    __asm__ volatile("" : "+w"(lanes.even), "+w"(lanes.odd)); /* or GCC puts all additions off, and spills */
 #else
 #if defined(USE_DSP)
     if (count == LANES) {
@@ -58,94 +70,143 @@ INLINE struct lanes add_tap(struct lanes lanes, const int8_t *in, const int8_t *
     return lanes;
 }
 
-/* Makes `count` channels from `channel` on, of the whole row. `rows` and `weights` are those of `height` rows of taps. */
-INLINE void depthwise_lanes(const struct depthwise_s8 *layer, int8_t *out, const int8_t *const *rows, int32_t height,
-                            const int8_t *weights, int32_t channel, int32_t count, int32_t width, int style)
+INLINE struct lanes biases_at(const int32_t *bias)
 {
-    const struct window window = layer->window;
-    const struct range range = layer->scaling.range;
-    const int32_t offset = layer->offset, channels = window.in_channels, step = window.dilation * channels;
-    const int32_t last_left = window.in_width - 1 - (width - 1) * window.dilation;
-    const int32_t *bias = layer->scaling.bias + channel;
-    const uint32_t *multipliers = layer->scaling.multipliers + channel * layer->scaling.step;
-    const int8_t *shifts = layer->scaling.shifts + channel * layer->scaling.step;
 #if defined(USE_HELIUM)
-    const uint32x4_t evens = vidupq_n_u32(0, 2);
-    const struct lanes start = {vldrwq_gather_shifted_offset_s32(bias, evens),
-                                vldrwq_gather_shifted_offset_s32(bias + 1, evens)};
-    const int16x8_t all_shifts = vldrbq_s16(shifts);
-    const struct factors even = factors_of(vldrwq_gather_shifted_offset_u32(multipliers, evens), vmovlbq_s16(all_shifts));
-    const struct factors odd =
-        factors_of(vldrwq_gather_shifted_offset_u32(multipliers + 1, evens), vmovltq_s16(all_shifts));
-#endif
-
-    for (int32_t x = 0; x < window.out_width; x++) {
-        const int32_t left = x * window.stride - window.before, at = left * channels + channel;
-        int8_t *to = out + x * channels + channel;
-#if defined(USE_HELIUM)
-        struct lanes lanes = start;
+    const struct lanes lanes = {vldrwq_s32(bias), vldrwq_s32(bias + 4)};
 #else
-        struct lanes lanes = {{bias[0], bias[1], bias[2], bias[3]}};
+    const struct lanes lanes = {{bias[0], bias[4], bias[1], bias[5]}};
 #endif
-        if (left >= 0 && left <= last_left) {
-            for (int32_t down = 0; down < height; down++) {
-                const int8_t *in = rows[down] + at;
+    return lanes;
+}
+
+INLINE void store_lanes(int8_t *out, struct lanes lanes, const uint32_t *multipliers, const int8_t *shifts,
+                        struct range range, int32_t count, int style)
+{
+#if defined(USE_HELIUM)
+    const int32x4_t even = times_factors(lanes.even, factors_at(multipliers, shifts), style);
+    const int32x4_t odd = times_factors(lanes.odd, factors_at(multipliers + 4, shifts + 4), style);
+    int16x8_t values = vqmovntq_s32(vqmovnbq_s32(vreinterpretq_s16_s32(even), even), odd);
+    values = vqaddq_n_s16(values, (int16_t)range.zero_point);
+    if (style & CLAMPS) {
+        values = vminq_s16(vmaxq_s16(values, vdupq_n_s16((int16_t)range.low)), vdupq_n_s16((int16_t)range.high));
+    } else {
+        values = vshrq_n_s16(vqshlq_n_s16(values, 8), 8);
+    }
+    if (count == LANES) {
+        vstrbq_s16(out, values);
+    } else {
+        vstrbq_p_s16(out, values, vctp16q((uint32_t)count));
+    }
+#else
+    UNROLL
+    for (int32_t i = 0; i < count; i++) {
+        const int32_t at = i / 2 + i % 2 * 4;
+        out[i] = requantise(lanes.sums[i], multipliers[at], shifts[at], range, style);
+    }
+#endif
+}
+
+/* The channels that a core takes in step `next` of going through them LANES at a time, and their constants. */
+struct group {
+    int32_t channel, count;
+    const int8_t *weights;
+    const int32_t *bias;
+    const uint32_t *multipliers;
+    const int8_t *shifts;
+};
+
+INLINE struct group group_at(const struct depthwise_s8 *layer, const int8_t *weights, int32_t next, int style)
+{
+    const int32_t channels = layer->window.in_channels, lane = next & (8 - LANES), block = next - lane;
+    const int32_t factor = block * layer->scaling.step + lane / 2;
+    const struct group group = {style & HAS_REST ? lane : least(block, channels - 8) + lane,
+                                style & HAS_REST ? least(LANES, channels - lane) : LANES,
+                                weights + block * layer->taps + lane,
+                                layer->scaling.bias + block + lane / 2,
+                                layer->scaling.multipliers + factor,
+                                layer->scaling.shifts + factor};
+    return group;
+}
+
+/* Makes some pixels whose windows reach no padding at the sides. Each group of channels goes along all of them. */
+INLINE void depthwise_inner(const struct depthwise_s8 *layer, int8_t *out, const struct inside *inside, int32_t x,
+                            int32_t end, int32_t width, int style)
+{
+    const struct range range = layer->scaling.range;
+    const int32_t channels = layer->window.in_channels, step = layer->window.dilation * channels;
+    const int32_t stride = layer->window.stride * channels, offset = layer->offset, height = inside->height;
+    const int8_t *const *first_row = inside->rows;
+
+    for (int32_t next = 0; next < layer->lanes; next += LANES) {
+        const struct group group = group_at(layer, inside->weights, next, style);
+        int32_t at = x * stride - layer->window.before * channels + group.channel;
+        int8_t *to = out + x * channels + group.channel;
+        for (int32_t pixels = end - x; pixels > 0; pixels--, at += stride, to += channels) {
+            struct lanes lanes = biases_at(group.bias);
+            const int8_t *weights = group.weights, *const *rows = first_row;
+            int32_t rows_left = height;
+            do {
+                const int8_t *in = *rows++ + at;
                 UNROLL
                 for (int32_t tap = 0; tap < width; tap++) {
-                    lanes = add_tap(lanes, in + tap * step, weights + 8 * (down * width + tap), offset, count);
-                }
-            }
-        } else {
-            const struct span taps = taps_inside(&window, left);
-            for (int32_t tap = taps.first; tap < taps.end; tap++) {
-                for (int32_t down = 0; down < height; down++) {
-                    const int8_t *in = rows[down] + (at + tap * step);
-                    lanes = add_tap(lanes, in, weights + 8 * (down * width + tap), offset, count);
-                }
-            }
-        }
+                    in += tap ? step : 0;
+                    FORGET(in);
+                    lanes = add_tap(lanes, in, weights, offset, group.count);
+                    weights += 8;
 #if defined(USE_HELIUM)
-        const int32x4_t first = times_factors(lanes.even, even, style);
-        int16x8_t values = vqmovnbq_s32(vreinterpretq_s16_s32(first), first);
-        values = vqaddq_n_s16(vqmovntq_s32(values, times_factors(lanes.odd, odd, style)), (int16_t)range.zero_point);
-        if (style & CLAMPS) {
-            values = vminq_s16(vmaxq_s16(values, vdupq_n_s16((int16_t)range.low)), vdupq_n_s16((int16_t)range.high));
-        } else {
-            values = vshrq_n_s16(vqshlq_n_s16(values, 8), 8);
-        }
-        if (count == LANES) {
-            vstrbq_s16(to, values);
-        } else {
-            vstrbq_p_s16(to, values, vctp16q((uint32_t)count));
-        }
-#else
-        UNROLL
-        for (int32_t i = 0; i < count; i++) {
-            to[i] = requantise(lanes.sums[i], multipliers[i], shifts[i], range, style);
-        }
+                    FORGET(weights); /* so that the load advances it */
 #endif
+                }
+            } while (--rows_left);
+            store_lanes(to, lanes, group.multipliers, group.shifts, range, group.count, style);
+        }
     }
 }
 
-/* `width`, the window's, and `style` should be constants. */
-INLINE void depthwise_s8(const struct depthwise_s8 *layer, int8_t *out, const int8_t *const *rows, int32_t width,
-                         int style)
+/* Makes any one pixel, which `out` points to. */
+INLINE void depthwise_pixel(const struct depthwise_s8 *layer, int8_t *out, const struct inside *inside, int32_t x,
+                            int style)
 {
-    const int32_t channels = layer->window.in_channels, block_bytes = 8 * width * layer->window.height;
-    const int8_t *weights = layer->weights;
-    int32_t height = layer->window.height;
+    const struct range range = layer->scaling.range;
+    const int32_t channels = layer->window.in_channels, step = layer->window.dilation * channels;
+    const int32_t left = x * layer->window.stride - layer->window.before, offset = layer->offset;
+    const struct span taps = taps_inside(&layer->window, left);
+    const int32_t height = inside->height, width = height > 0 ? taps.end - taps.first : 0;
+    const int32_t start = left * channels + taps.first * step, row_bytes = 8 * layer->window.width;
+    const int8_t *const *first_row = inside->rows, *first_weights = inside->weights + 8 * taps.first;
 
-    for (; height > 0 && !rows[0]; height--, rows++) {
-        weights += 8 * width;
+    for (int32_t next = 0; next < layer->lanes; next += LANES) {
+        const struct group group = group_at(layer, first_weights, next, style);
+        struct lanes lanes = biases_at(group.bias);
+        for (int32_t tap = 0, at = start + group.channel; tap < width; tap++, at += step) {
+            const int8_t *weights = group.weights + 8 * tap, *const *rows = first_row;
+            int32_t rows_left = height;
+            do {
+                lanes = add_tap(lanes, *rows++ + at, weights, offset, group.count);
+                weights += row_bytes;
+            } while (--rows_left);
+        }
+        store_lanes(out + group.channel, lanes, group.multipliers, group.shifts, range, group.count, style);
     }
-    while (height > 0 && !rows[height - 1]) {
-        height--;
+}
+
+KERNEL void depthwise_s8(const struct depthwise_s8 *layer, int8_t *out, const int8_t *const *rows)
+{
+    struct inside inside = {rows, layer->weights, layer->window.height};
+    for (; inside.height > 0 && !inside.rows[0]; inside.height--, inside.rows++) {
+        inside.weights += 8 * layer->window.width;
     }
-    for (int32_t next = 0; next < channels; next += 8, weights += block_bytes) {
-        const int32_t first = style & HAS_REST ? 0 : least(next, channels - 8);
-        for (int32_t lane = 0; lane < (style & HAS_REST ? channels : 8); lane += LANES) {
-            const int32_t count = style & HAS_REST ? least(LANES, channels - lane) : LANES;
-            depthwise_lanes(layer, out, rows, height, weights + lane, first + lane, count, width, style);
+    while (inside.height > 0 && !inside.rows[inside.height - 1]) {
+        inside.height--;
+    }
+    for (int32_t x = 0; x < layer->window.out_width;) {
+        if (x == layer->inner.first && x < layer->inner.end && inside.height > 0) {
+            layer->make_inner(layer, out, &inside, x, layer->inner.end);
+            x = layer->inner.end;
+        } else {
+            layer->make_pixel(layer, out + x * layer->window.out_channels, &inside, x);
+            x++;
         }
     }
 }

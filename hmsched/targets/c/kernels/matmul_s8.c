@@ -2,7 +2,7 @@
  *
  * Weights: for each four channels, `blocks` of [4][16] and then [4][tail]. Up to three channels that are left follow
  * as plain rows. The depth, 16 * blocks + tail, is a multiple of 4. The array ends with 16 spare bytes.
- * The source's zero point is folded into the bias. No scratch. The factors are below a half. */
+ * The source's zero point is folded into the bias. No scratch. */
 #include "dot_s8.c"
 #include "requantise.c"
 
@@ -127,7 +127,7 @@ INLINE void matmul_s8(const struct matmul *layer, int8_t *out, const int8_t *in,
         const int8_t *shifts = scaling.shifts + channel * scaling.step;
 #if defined(USE_HELIUM)
         const int32x4_t biases = vldrwq_s32(bias);
-        const struct factors factors = factors_of(vldrwq_u32(multipliers), vldrbq_s32(shifts));
+        const struct factors factors = factors_at(multipliers, shifts);
 #endif
         for (int32_t x = 0; x < pixels; x++) {
             int8_t *to = out + x * out_step + channel;

@@ -1,6 +1,6 @@
 /* Multiplies `count` pairs of int8 values.
  *
- * The factor is stored as in `struct scaling`, and is below a half. */
+ * The factor is stored as in `struct scaling`. */
 #include "requantise.c"
 
 struct mul_s8 {

@@ -1,17 +1,18 @@
 /* From a real value, in units of the scale, to the integer that stands for it. A NaN gives the lowest. */
+#include <math.h>
 #include "common.c"
 
 /* TFLite rounds halves away from zero, and ONNX `to_even`. */
 INLINE int32_t quantise(float value, int32_t zero_point, int32_t low, int32_t high, int to_even)
 {
-    if (!(value > (float)(low - zero_point))) {
-        return low;
+    const float limit = 512; /* beyond every range */
+    if (!(fabsf(value) < limit)) {
+        return value > 0 ? high : low;
     }
-    if (value >= (float)(high - zero_point)) {
-        return high;
+    const int32_t halves = (int32_t)(value + value);
+    int32_t whole = halves - halves / 2;
+    if (to_even && (halves & 1) && (whole & 1) && (float)halves == value + value) {
+        whole = halves / 2;
     }
-    const int32_t whole = (int32_t)value, away = value < 0 ? -1 : 1;
-    const float rest = (value - (float)whole) * (float)away;
-    const int stays = rest < 0.5f || (to_even && rest <= 0.5f && whole % 2 == 0);
-    return zero_point + (stays ? whole : whole + away);
+    return clamp(whole + zero_point, low, high);
 }
