@@ -1,6 +1,6 @@
 """A plan's run beside ONNX Runtime's run of the original model, step by step."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,15 @@ from hmsched.graph import Node
 from hmsched.graph.traits import Trait, having
 from hmsched.plans import Plan, Step
 from hmsched.plans.verdict import Verification
+from hmsched.run.difference import difference
 from hmsched.run.executor import checked_inputs, main_frame
 from hmsched.run.frame import Frame
 from hmsched.run.poison import POISON, Poisoner, run_poisoned
 from hmsched.run.reference import reference_values, runnable_model, unshared
 from hmsched.run.samples import seeded_inputs
-from hmsched.run.sessions import Value, to_bytes
-from hmsched.units import format_shape
+from hmsched.run.sessions import Value
 
-_TOLERANCE = 1e-4  # of a tensor's range
 _VECTOR_ALIGNMENT = 16  # below this, kernels split their loops elsewhere, and so round otherwise
-_UNDERFLOW = 2**-126  # below this a float has few bits left, or is flushed to zero
 _RANDOM = having(Trait.RANDOM)
 
 
@@ -37,42 +35,46 @@ def verify_onnx(plan: Plan, given: Mapping[str, Any], random_weights: bool) -> V
     kept = () if plan.io == "shared" else tuple(name for name in plan.inputs if name not in plan.state.values())
     poisoner = Poisoner(frame, kept)
 
-    def failure(number: int, where: str, what: str) -> Verification:
+    def failure(number: int, what: str) -> Verification:
         cause = poisoner.culprit(number)
-        return Verification(
-            plan, f"{where} {what}" + f"; {cause}" * bool(cause), min(number, len(plan.steps) - 1), False
-        )
+        summary = f"{what}; {cause}" if cause else what
+        return Verification(plan, summary, step=min(number, len(plan.steps) - 1), passed=False)
 
     tensors = (*plan.tensors, *(tensor for _, body in plan.all_bodies() for tensor in body.tensors))
-    halves, inexact = {tensor.name for tensor in tensors if tensor.dtype == "float16"}, 0
+    halves = {tensor.name for tensor in tensors if tensor.dtype == "float16"}
+    inexact_steps = 0
     for number in poisoner.steps():
         step = plan.steps[number]
         where = f"step {number}, {step.op} {step.name!r},"
-        exact = plan.alignment % _VECTOR_ALIGNMENT == 0 and _is_exact(step, halves)
-        inexact += not exact
         try:
             frame.run_step(number)
         except Error as error:
             if not poisoner.culprit(number) and not step.kernel:
-                raise
-            return failure(number, where, f"cannot run ({error})")
-        random = step.node is not None and _is_random(step.node)
-        fault = "" if random else _first_difference(frame, step, expected, exact)
+                raise  # the runtime is at fault, and not the plan
+            return failure(number, f"{where} cannot run ({error})")
+        exact = plan.alignment % _VECTOR_ALIGNMENT == 0 and _is_exact(step, halves)
+        is_random = step.node is not None and _is_random(step.node)
+        fault = "" if is_random else _first_difference(frame, step.outputs, expected, exact)
         if fault and step.bodies and not exact:  # rounding adds up inside a body, where nothing sets it right
-            fault = _first_difference(frame, step, _run_apart(plan, model, number, expected), True)
+            fault = _first_difference(frame, step.outputs, _run_apart(plan, model, number, expected), exact=True)
         if fault:
-            return failure(number, where, f"is the first that differs: {fault}")
-        for name in step.outputs if random or not exact else ():
-            frame.slots[name].write(expected[name])  # so that each step is judged on the reference's inputs
-    for name in (name for name in (*plan.outputs, *kept) if name in expected):
-        if difference := _difference(frame.slots[name].read(), expected[name], True):
-            return failure(len(plan.steps), "at the end", f"{name!r} {difference}")
-    return Verification(plan, _summary(plan, inexact, expected))
+            return failure(number, f"{where} is the first that differs: {fault}")
+        if not exact:
+            inexact_steps += 1
+        if is_random or not exact:  # so that each later step is judged on the reference's inputs
+            for name in step.outputs:
+                frame.slots[name].write(expected[name])
+    lasting = [name for name in (*plan.outputs, *kept) if name in expected]
+    if fault := _first_difference(frame, lasting, expected, exact=True):
+        return failure(len(plan.steps), f"at the end {fault}")
+    return Verification(plan, _summary(plan, inexact_steps, expected))
 
 
-def _first_difference(frame: Frame, step: Step, expected: Mapping[str, Value], exact: bool) -> str:
-    differences = ((name, _difference(frame.slots[name].read(), expected[name], exact)) for name in step.outputs)
-    return next((f"{name!r} {difference}" for name, difference in differences if difference), "")
+def _first_difference(frame: Frame, names: Iterable[str], expected: Mapping[str, Value], exact: bool) -> str:
+    for name in names:
+        if text := difference(frame.slots[name].read(), expected[name], exact):
+            return f"{name!r} {text}"
+    return ""
 
 
 def _run_apart(plan: Plan, model: onnx.ModelProto, number: int, given: Mapping[str, Value]) -> dict[str, Value]:
@@ -108,31 +110,3 @@ def _is_exact(step: Step, halves: set[str]) -> bool:
 def _is_random(node: Node) -> bool:
     trains = node.kind == "Dropout" and len(node.inputs) > 2
     return node.kind in _RANDOM or trains or any(_is_random(inner) for body in node.bodies for inner in body.nodes)
-
-
-def _difference(found: Value, wanted: Value, exact: bool) -> str:
-    """How a value differs from the reference; empty if it does not."""
-    if not isinstance(found, np.ndarray) or not isinstance(wanted, np.ndarray):
-        ours, theirs = (value if isinstance(value, list) else [] for value in (found, wanted))
-        if len(ours) != len(theirs):
-            return f"has {len(ours)} parts instead of {len(theirs)}"
-        return next(filter(None, (_difference(a, b, exact) for a, b in zip(ours, theirs, strict=True))), "")
-    if found.shape != wanted.shape:
-        return f"is {format_shape(found.shape)} instead of {format_shape(wanted.shape)}"
-    if np.array_equal(to_bytes(found), to_bytes(wanted)):
-        return ""
-    with np.errstate(all="ignore"):
-        a, b = found.astype(np.float64), wanted.astype(np.float64)
-        finite = b[np.isfinite(b)]
-        allowed = 0.0 if exact else _allowance(wanted.dtype, float(np.ptp(np.append(finite, 0))))
-        wrong = ~((np.abs(a - b) <= allowed) | (a == b) | (np.isnan(a) & np.isnan(b)))
-    if not wrong.any() and (not exact or np.isnan(b).any()):  # NaNs may differ in their bits
-        return ""
-    return f"is wrong in {int(wrong.sum()):,} of {wrong.size:,} elements" if wrong.any() else "differs in its bits"
-
-
-def _allowance(dtype: np.dtype[Any], extent: float) -> float:
-    if "float" not in dtype.name:
-        return float(dtype.name in ("int8", "uint8", "int16", "uint16", "int4", "uint4"))  # one quantum
-    share = {"float16": 2**-8, "bfloat16": 2**-5}.get(dtype.name, _TOLERANCE)  # 1e-4 is below their last bit
-    return max(extent * share, 2**-22 if dtype.name == "float16" else _UNDERFLOW)

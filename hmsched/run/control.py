@@ -49,36 +49,42 @@ def _loop(node: Node, outer: Runnable, bodies: Sequence[Runnable], outputs: Sequ
 def _scan(node: Node, outer: Runnable, bodies: Sequence[Runnable], outputs: Sequence[Slot | None]) -> None:
     if len(node.inputs) != len(bodies[0].graph.inputs):
         raise Error("the executor does not run the Scan of opset 8; convert the model to a later opset")
-    attributes, scanned = node.attributes, node.attributes["num_scan_inputs"]
     values = [outer.value(name) for name in node.inputs]
-    state, stacked = values[:-scanned], outputs[len(values) - scanned :]
-    axes, backwards = (attributes.get(f"scan_input_{name}", [0] * scanned) for name in ("axes", "directions"))
-    rows = [
-        np.moveaxis(np.asarray(v), a, 0)[:: -1 if b else 1]
-        for v, a, b in zip(values[-scanned:], axes, backwards, strict=True)
-    ]
-    axes, backwards = (attributes.get(f"scan_output_{name}", [0] * len(stacked)) for name in ("axes", "directions"))
-    trips = len(rows[0])
+    state_count = len(values) - node.attributes["num_scan_inputs"]
+    state, stacks = values[:state_count], outputs[state_count:]
+    scanned = [_rows(node, "input", index, np.asarray(value)) for index, value in enumerate(values[state_count:])]
+    trips = len(scanned[0])
     for trip in range(trips):
-        results = bodies[0].call([*state, *(np.asarray(own[trip]) for own in rows)])
-        state = results[: len(state)]
-        for slot, row, axis, backward in zip(stacked, results[len(state) :], axes, backwards, strict=False):
+        results = bodies[0].call([*state, *(np.asarray(rows[trip]) for rows in scanned)])
+        state = results[:state_count]
+        for index, (slot, row) in enumerate(zip(stacks, results[state_count:], strict=False)):
             if slot:
                 shape = list(np.asarray(row).shape)
-                shape.insert(axis % (len(shape) + 1), trips)
+                shape.insert(_setting(node, "scan_output_axes", index) % (len(shape) + 1), trips)
                 slot.shapes = [tuple(shape)]
-                np.moveaxis(slot.array(), axis, 0)[trips - 1 - trip if backward else trip] = np.asarray(row)
+                _rows(node, "output", index, slot.array())[trip] = np.asarray(row)
     _store(outputs, state)
+
+
+def _rows(node: Node, side: str, index: int, array: Array) -> Array:
+    """A view of one of a Scan's inputs or outputs, whose first axis counts the trips."""
+    rows = np.moveaxis(array, _setting(node, f"scan_{side}_axes", index), 0)
+    return rows[::-1] if _setting(node, f"scan_{side}_directions", index) else rows
+
+
+def _setting(node: Node, name: str, index: int) -> int:
+    return int(node.attributes[name][index]) if name in node.attributes else 0
 
 
 def _sequence_map(node: Node, outer: Runnable, bodies: Sequence[Runnable], outputs: Sequence[Slot | None]) -> None:
     values = [outer.value(name) for name in node.inputs]
     assert isinstance(values[0], list)
-    each = [
-        [np.array(result) for result in bodies[0].call([v[index] if isinstance(v, list) else v for v in values])]
-        for index in range(len(values[0]))
-    ]
-    _store(outputs, [[results[place] for results in each] for place in range(len(outputs))])
+    sequences: list[list[Array]] = [[] for _ in outputs]
+    for index in range(len(values[0])):
+        results = bodies[0].call([value[index] if isinstance(value, list) else value for value in values])
+        for sequence, result in zip(sequences, results, strict=False):
+            sequence.append(np.array(result))
+    _store(outputs, sequences)
 
 
 def _store(outputs: Sequence[Slot | None], values: Sequence[Value]) -> None:

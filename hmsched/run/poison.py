@@ -7,6 +7,8 @@ from hmsched.plans import Step
 from hmsched.run.frame import Frame
 
 POISON = 0xFF  # as a float it is NaN, which spreads to all that is computed from it
+Span = tuple[int, int]
+_SCRATCH = ""  # its name among the live tensors
 
 
 class Poisoner:
@@ -27,41 +29,50 @@ class Poisoner:
         for number, step in enumerate(self._steps):
             yield number
             live |= {name: self._spans[name] for name in step.outputs if name in self._spans}
-            live[""] = _scratch(step)
-            self._bury([name for name in ("", *_reads(step), *step.outputs) if self._last.get(name, 0) <= number], live)
+            live[_SCRATCH] = _scratch(step)
+            touched = (_SCRATCH, *_reads(step), *step.outputs)
+            self._bury([name for name in touched if self._last.get(name, 0) <= number], live)
 
     def culprit(self, number: int) -> str:
         """Why the inputs of a step, or past the last step the outputs, are not what they should be."""
         step = self._steps[number] if number < len(self._steps) else None
         for name in _reads(step) if step else self._frame.graph.outputs:
-            if self._born.get(name, -1) > number:
-                return f"its input {name!r} is not made until step {self._born[name]}"
-            for when in range(self._born.get(name, number) + 1, min(number + 1, len(self._steps))):
+            born = self._born.get(name)
+            if born is None:  # a constant, or a tensor of an outer graph
+                continue
+            if born > number:
+                return f"its input {name!r} is not made until step {born}"
+            for when in range(born + 1, min(number + 1, len(self._steps))):
                 if writer := self._writer_over(name, when, number):
                     return f"{'its input' if step else 'the output'} {name!r} was overwritten by {writer}"
-            for other in self._frame.graph.inputs if self._born.get(name) == -1 else ():
-                if other != name and _meet(self._spans.get(name), self._spans.get(other)):
-                    return f"its input {name!r} was overwritten by the input {other!r}"
+            if born < 0 and (other := self._input_over(name)):
+                return f"its input {name!r} was overwritten by the input {other!r}"
         return ""
+
+    def _input_over(self, name: str) -> str | None:
+        others = (other for other in self._frame.graph.inputs if other != name)
+        return next((other for other in others if _meet(self._spans.get(name), self._spans.get(other))), None)
 
     def _writer_over(self, name: str, when: int, now: int) -> str:
         step, span = self._steps[when], self._spans.get(name)
         for output in step.outputs:
-            is_view = (
-                step.node
-                and step.node.kind in VIEWS
-                and self._spans.get(step.node.inputs[0]) == self._spans.get(output)
-            )
-            in_place = when == now and span == self._spans.get(output) and _overwrites_safely(step)
-            if _meet(span, self._spans.get(output)) and not (is_view or in_place):
-                return f"{output!r}, " + ("its own output" if when == now else f"made at step {when}")
+            written = self._spans.get(output)
+            if not _meet(span, written):
+                continue
+            is_view = step.node and step.node.kind in VIEWS and self._spans.get(step.node.inputs[0]) == written
+            is_in_place = when == now and span == written and _overwrites_safely(step)
+            if not is_view and not is_in_place:
+                return f"{output!r}, its own output" if when == now else f"{output!r}, made at step {when}"
         return f"the scratch of step {when}" if _meet(span, _scratch(step)) else ""
 
-    def _bury(self, dead: list[str], live: dict[str, tuple[int, int]]) -> None:
+    def _bury(self, dead: list[str], live: dict[str, Span]) -> None:
+        """Take the dead out of `live`, and poison those of their bytes that no live tensor lies on."""
+        arena = self._frame.machine.arena
         for start, end in [live.pop(name) for name in dict.fromkeys(dead) if name in live]:
-            for low, high in [*sorted(span for span in live.values() if _meet(span, (start, end))), (end, end)]:
-                self._frame.machine.arena[start : max(start, low)] = POISON
+            for low, high in sorted(span for span in live.values() if _meet(span, (start, end))):
+                arena[start:low] = POISON
                 start = max(start, high)
+            arena[start:end] = POISON
 
 
 def run_poisoned(frame: Frame) -> None:
@@ -83,9 +94,9 @@ def _reads(step: Step) -> tuple[str, ...]:
     return step.node.reads if step.node else ()
 
 
-def _scratch(step: Step) -> tuple[int, int]:
+def _scratch(step: Step) -> Span:
     return (step.scratch.offset, step.scratch.offset + step.scratch.bytes) if step.scratch else (0, 0)
 
 
-def _meet(a: tuple[int, int] | None, b: tuple[int, int] | None) -> bool:
+def _meet(a: Span | None, b: Span | None) -> bool:
     return a is not None and b is not None and max(a[0], b[0]) < min(a[1], b[1])

@@ -31,7 +31,7 @@ def runnable_model(plan: Plan, random_weights: bool) -> onnx.ModelProto:
 
 
 def reference_values(
-    plan: Plan, model: onnx.ModelProto, feeds: Mapping[str, Value], own_data: bool
+    plan: Plan, model: onnx.ModelProto, feeds: Mapping[str, Value], is_users_data: bool
 ) -> dict[str, Value]:
     """Every step's outputs, from the model as it is. Stored shapes go, since they may be stale or overridden."""
     whole, path = onnx.ModelProto(), onnx_source(plan).path
@@ -53,7 +53,7 @@ def reference_values(
         return {}
     with refusing("the original model"):
         session = open_session(whole, path and path.parent)
-    with refusing("the original model on " + ("these inputs" if own_data else "seeded inputs (try --input-data)")):
+    with refusing("the original model on " + ("these inputs" if is_users_data else "seeded inputs (try --input-data)")):
         return dict(zip(names, call(session, feeds), strict=True))
 
 
@@ -63,11 +63,11 @@ def unshared(plan: Plan) -> Plan:
 
     def fresh(size: int) -> int:
         nonlocal top
-        top += round_up(size, plan.alignment)
-        return top - round_up(size, plan.alignment)
+        offset, top = top, top + round_up(size, plan.alignment)
+        return offset
 
     def spread(body: _Steps) -> _Steps:
-        tensors = (own if own.offset is None else replace(own, offset=fresh(own.bytes)) for own in body.tensors)
+        tensors = (t if t.offset is None else replace(t, offset=fresh(t.bytes)) for t in body.tensors)
         steps = (
             replace(
                 step,
@@ -84,8 +84,8 @@ def unshared(plan: Plan) -> Plan:
 def _round_after(graph: onnx.GraphProto, halves: set[str]) -> None:
     """The runtime computes float16 in float32, and would hand that on unrounded. Two Identities make it round."""
     for node in list(graph.node):
-        for place, name in enumerate(node.output):
+        for slot, name in enumerate(node.output):
             if name in halves:
-                node.output[place] = f"{name}\tunrounded"
-                graph.node.append(onnx.helper.make_node("Identity", [node.output[place]], [f"{name}\trounded"]))
+                node.output[slot] = f"{name}\tunrounded"
+                graph.node.append(onnx.helper.make_node("Identity", [node.output[slot]], [f"{name}\trounded"]))
                 graph.node.append(onnx.helper.make_node("Identity", [f"{name}\trounded"], [name]))

@@ -8,7 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from hmsched.errors import Error
-from hmsched.graph.onnx.files import stored_tensors
+from hmsched.graph.onnx.files import external_tensors
 from hmsched.graph.onnx.parsing import all_nodes
 from hmsched.graph.onnx.stored import external_path
 from hmsched.graph.onnx.types import Array
@@ -37,7 +37,7 @@ def absent_weights(model: onnx.ModelProto, folder: Path | None) -> list[onnx.Ten
         except Error:
             return True
 
-    return [t for t in stored_tensors(model) if t.data_location == onnx.TensorProto.EXTERNAL and is_absent(t)]
+    return list(filter(is_absent, external_tensors(model)))
 
 
 def with_random_weights(model: onnx.ModelProto, folder: Path | None) -> onnx.ModelProto:
@@ -66,13 +66,24 @@ def _random(tensor: onnx.TensorProto, op: str, index: int, rng: np.random.Genera
     dtype, shape = helper.tensor_dtype_to_np_dtype(tensor.data_type), tuple(tensor.dims)
     if dtype.name in ("int8", "uint8", "int4", "uint4"):
         middle, spread = (128, 40) if "8" in dtype.name else (8, 7)
-        return (rng.integers(-spread, spread + 1, shape) + middle * dtype.name.startswith("u")).astype(dtype)
+        zero_point = middle if dtype.name.startswith("u") else 0
+        return (rng.integers(-spread, spread + 1, shape) + zero_point).astype(dtype)
     if "float" not in dtype.name:  # indices, masks and integer biases: these values are valid for all
         return np.full(shape, dtype.kind == "b", dtype)
     if index in _POSITIVE.get(op, ()):
         return (rng.uniform(0.5, 1, shape) * (0.01 if "Linear" in op else 1)).astype(dtype)
-    if op in ("Gather", "EmbedLayerNormalization") or len(shape) < 2 or op == "Add":
-        scale = 0.5 if len(shape) > 1 and op != "Add" else 0.05
+    return (rng.standard_normal(shape, np.float32) * np.float32(_deviation(op, shape))).astype(dtype)
+
+
+def _deviation(op: str, shape: tuple[int, ...]) -> float:
+    if len(shape) < 2 or op == "Add":  # a bias
+        return 0.05
+    if op in ("Gather", "EmbedLayerNormalization"):  # a table
+        return 0.5
+    if op in _FAN_IN_FIRST:
+        fan_in = shape[-2]
+    elif op == "Gemm":
+        fan_in = max(shape)
     else:
-        scale = (shape[-2] if op in _FAN_IN_FIRST else max(shape) if op == "Gemm" else prod(shape[1:]) or 1) ** -0.5
-    return (rng.standard_normal(shape, np.float32) * np.float32(scale)).astype(dtype)
+        fan_in = prod(shape[1:])
+    return float(max(1, fan_in) ** -0.5)

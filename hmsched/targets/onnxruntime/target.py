@@ -12,6 +12,7 @@ from hmsched.targets.onnxruntime.expansion import expansion_bytes
 from hmsched.targets.onnxruntime.kernels import needs_float32
 from hmsched.targets.onnxruntime.ram import ram_parts
 from hmsched.targets.onnxruntime.sharing import SESSION_SHARING
+from hmsched.targets.onnxruntime.temporaries import temporaries
 
 _ESTIMATE = (
     "The RAM is an estimate of what the process grows by while it runs the written file under "
@@ -44,6 +45,11 @@ class OnnxRuntime(Generic):
         if not _is_installed():
             notes.append(_NOT_INSTALLED)
         return Ram(ram_parts(plan), exact=False, notes=tuple(notes))
+
+    def ram_bytes(self, graph: Graph, arena_bytes: int) -> int:
+        """The largest temporaries count too, since a rewrite shrinks them along with the tensors."""
+        largest = max((sum(temporaries(graph, node)) for node in graph.nodes), default=0)
+        return super().ram_bytes(graph, arena_bytes) + largest
 
     def write(self, plan: Plan, path: Path) -> None:
         from hmsched.targets.onnxruntime.writing import write_onnx
