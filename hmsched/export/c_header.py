@@ -20,7 +20,7 @@ _TEMPLATE = """\
 #include <stddef.h>
 {guard}
 #define {UPPER}_MODEL {model}
-#define {UPPER}_MODEL_HASH {digest}
+#define {UPPER}_MODEL_HASH {digest}{input_values}
 #define {UPPER}_RAM_BYTES {plan.ram_bytes} /* {ram_comment} */
 #define {UPPER}_ARENA_BYTES {plan.arena_bytes}{caveat}
 #define {UPPER}_ARENA_ALIGNMENT {plan.alignment}
@@ -107,6 +107,7 @@ def to_c_header(plan: Plan, prefix: str = DEFAULT_PREFIX) -> str:
         lower=prefix,
         model=_string(plan.model),
         digest=_string(plan.model_hash),
+        input_values=_input_values(plan, upper),
         step_count=len(plan.steps),
         tensor_count=len(named),
         macros="\n".join(macros),
@@ -120,6 +121,13 @@ def _guard(plan: Plan, upper: str) -> str:
     if plan.reuse != "overlap" or not target.overlap or not target.overlap.wrong_build:
         return ""
     return _GUARD.format(UPPER=upper, condition=target.overlap.wrong_build, target=target.name)
+
+
+def _input_values(plan: Plan, upper: str) -> str:
+    if not plan.input_values:
+        return ""
+    values = " ".join(f"{name}={str(value).lower()}" for name, value in plan.input_values.items())
+    return f"\n#define {upper}_INPUT_VALUES {_string(values)} /* the plan holds for no other values of these inputs */"
 
 
 def _arena_comment(plan: Plan) -> str:

@@ -99,3 +99,8 @@ def test_a_training_step_records_the_value_and_holds_for_no_other():
     assert hmsched.verify(step).plan.input_values == {"rate": 16000}
     with pytest.raises(hmsched.Error, match="rewritten for rate=16000"):
         hmsched.load(step, input_values={"rate": 8000})
+
+
+def test_the_c_header_states_the_value(tmp_path):
+    hmsched.save(planned(), tmp_path / "plan.h")
+    assert '#define HMSCHED_INPUT_VALUES "rate=16000" /*' in (tmp_path / "plan.h").read_text()
