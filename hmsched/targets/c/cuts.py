@@ -1,15 +1,19 @@
 """Where to cut a network into stages: an estimate of what each stage needs, and shortest paths over the cuts."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from math import inf
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from hmsched.targets.c.rows import Flow, Stage
+from hmsched.targets.c.rows import Counts, Flow, Stage
 
 MOST_STEPS = 100  # of a cascade: each step takes three bytes of stack
-_MOST_TURNS = 1_200_000  # that are played to estimate the cascades: a few seconds
+_MOST_WORK = 900_000  # turns that are played to estimate the cascades: a few seconds
+_STEP_WORK = 100  # what each estimate adds to that
+_USEFUL = 1.25  # times the least so far: a cascade whose rings alone need more is of no use
 
 
 class Candidate(NamedTuple):
@@ -17,67 +21,95 @@ class Candidate(NamedTuple):
 
     steps: range
     live_bytes: int
-    inner_bytes: int  # the same without the tensors that are there before it or after it
+    cautious_bytes: int  # the same if its rings of several rows share no bytes, which they seldom can
+    inner_bytes: int  # that without the tensors that are there before it or after it
 
 
-def candidates(flow: Flow) -> list[Candidate]:
-    """Every single step, and every cascade that ends at a narrow cut, in the order of their ends."""
+Estimate = Callable[[Candidate], int]
+HOPEFUL: Estimate = attrgetter("live_bytes")
+CAUTIOUS: Estimate = attrgetter("cautious_bytes")
+
+
+def candidates(flow: Flow, room: int = 0) -> list[Candidate]:
+    """Every single step, and the cascades that end at the narrowest cuts and might fit `room` or be the smallest."""
     count = len(flow.network.steps)
     held = [sum(flow.sizes[name] for name in flow.held_across(cut)) for cut in range(count + 1)]
     found = [next(_ending_at(flow, range(number, number + 1), held)) for number in range(count)]
-    turns_left = _MOST_TURNS
-    for stop in sorted(range(2, count + 1), key=held.__getitem__):
+    work, ceiling = 0, inf
+    for tried, stop in enumerate(sorted(range(2, count + 1), key=held.__getitem__), 1):
         steps = range(max(0, stop - MOST_STEPS), stop)
         while not flow.can_cascade(steps):
             steps = steps[1:]
-        turns_left -= sum(flow.turns[number] for number in steps)
-        found += [own for own in _ending_at(flow, steps, held) if len(own.steps) > 1]
-        if turns_left < 0:
+        work += sum(flow.turns[number] for number in steps)
+        for own in islice(_ending_at(flow, steps, held), 1, None):
+            if own.inner_bytes > ceiling:
+                break
+            found.append(own)
+            work += _STEP_WORK
+        if work > _MOST_WORK:
             break
-    return sorted(found, key=lambda own: (own.steps.stop, own.steps.start))
+        if tried.bit_count() == 1:
+            found.sort(key=_by_end)
+            ceiling = max(room, _USEFUL * least_bytes(found, CAUTIOUS))
+    return sorted(found, key=_by_end)
+
+
+def _by_end(own: Candidate) -> tuple[int, int]:
+    return own.steps.stop, own.steps.start
 
 
 def _ending_at(flow: Flow, steps: range, held: list[int]) -> Iterator[Candidate]:
     """A cascade's later steps run in the same order with or without the earlier ones, so one play serves all starts."""
     stage = Stage(flow, steps)
-    inner = np.zeros(len(stage.order), np.int64)
+    rings, rings_bytes = np.zeros(len(stage.order), np.int64), 0  # of several rows
+    inner = np.zeros(len(stage.order), np.int64)  # single rows, scratch, and whole tensors that stay inside
     edges = np.zeros(len(stage.order), np.int64)  # of the results, and of the sources that the stage uses up
-    sources: dict[str, np.ndarray[tuple[int, ...], np.dtype[np.int64]]] = {}
+    sources: dict[str, Counts] = {}
     waiting_bytes = held[steps.stop]  # of what is made before the stage and outlasts it
     for start in reversed(steps):
         step = flow.network.steps[start]
         if step.layer.scratch_bytes:
             inner += stage.scratch(start).live_bytes
         if step.output not in flow.outside:
-            live = stage.made(start)[0].live_bytes
+            extent, rows = stage.made(start)
+            live = extent.live_bytes
             if start in stage.sinks:
                 waiting_bytes -= flow.sizes[step.output]
                 edges += live
+            elif rows is not None and rows > 1:
+                rings += live
+                rings_bytes += rows * step.layer.result.row_bytes
             else:
                 inner += live
-                edges -= sources.pop(step.output)
+            edges -= sources.pop(step.output, 0)
         for name in dict.fromkeys(step.inputs):
             if name not in flow.outside and flow.last_use[name] < steps.stop:
                 edges -= sources.get(name, 0)
                 sources[name] = stage.source(name, start).live_bytes
                 edges += sources[name]
-        yield Candidate(range(start, steps.stop), waiting_bytes + int(np.max(inner + edges)), int(np.max(inner)))
+        rest = inner + edges
+        yield Candidate(
+            range(start, steps.stop),
+            live_bytes=waiting_bytes + int((rest + rings).max()),
+            cautious_bytes=waiting_bytes + rings_bytes + int(rest.max()),
+            inner_bytes=rings_bytes + int(inner.max()),
+        )
 
 
-def least_bytes(found: list[Candidate]) -> int:
+def least_bytes(found: list[Candidate], estimate: Estimate) -> int:
     """The least that the fullest stage of any cutting needs."""
     least = {0: 0}
     for own in found:
-        through = max(least[own.steps.start], own.live_bytes)
+        through = max(least[own.steps.start], estimate(own))
         least[own.steps.stop] = min(through, least.get(own.steps.stop, through))
     return least[max(least)]
 
 
-def cheapest(found: list[Candidate], limit: int, cost: Callable[[Candidate], float]) -> tuple[range, ...]:
-    """The cutting of the least total cost in which no stage needs more than `limit`. There must be one."""
+def cheapest(found: list[Candidate], cost: Callable[[Candidate], float]) -> tuple[range, ...]:
+    """The cutting into these stages that has the least total cost. There must be one."""
     best: dict[int, tuple[float, tuple[range, ...]]] = {0: (0, ())}
     for own in found:
-        if own.live_bytes <= limit and own.steps.start in best:
+        if own.steps.start in best:
             so_far, stages = best[own.steps.start]
             if so_far + cost(own) < best.get(own.steps.stop, (inf,))[0]:
                 best[own.steps.stop] = (so_far + cost(own), (*stages, own.steps))

@@ -320,6 +320,13 @@ class Select(Unary):
 
 
 @dataclass(frozen=True, eq=False)
+class Move(Unary):
+    """Copies the values from `start` on in one turn: both images are one row. They may overlap in any way."""
+
+    start: int = 0
+
+
+@dataclass(frozen=True, eq=False)
 class Concat(Layer):
     """Joins parts along the height (axis 0), the width (1) or the channels (2). The values are not requantised."""
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hmsched.targets.c.cuts import Candidate, cascade_cost
 from hmsched.targets.c.layout import Demand, Layout, lay_out
 from hmsched.targets.c.rows import Flow
-from hmsched.targets.c.search import QUICK_EFFORT, Search, Solution
+from hmsched.targets.c.search import Search, Solution
 
 _PATHS_KEPT = 4  # at each cut, among those that leave different tensors in the slow memory
 _MOST_CHOICES = 5  # of the tensors at a stage's edges that are tried in every combination
@@ -25,7 +25,7 @@ class _Path(NamedTuple):
 
 def in_two_memories(search: Search, fast_bytes: int, slow_bytes: int) -> Solution:
     """The plan of the least traffic that is found to fit both. If none does, the one that is nearest."""
-    if min(search.least.values()) <= fast_bytes and (alone := search.within(fast_bytes)).fast.size <= fast_bytes:
+    if search.least_bytes <= fast_bytes and (alone := search.within(fast_bytes)).fast.size <= fast_bytes:
         return alone
     choosers = [_Chooser(flow, found, search.alignment) for flow, found in search.candidates.items()]
     tried: list[Solution] = []
@@ -85,7 +85,7 @@ class _Chooser:
         """The sets of further tensors that can move out, for the stage to fit."""
         sizes = self.flow.sizes
         edges = self.held[own.steps.start] | self.held[own.steps.stop]
-        if own.live_bytes <= room:
+        if own.cautious_bytes <= room:
             yield frozenset()
             return
         moved_bytes = sum(sizes[name] for name in edges & slow)
@@ -105,17 +105,17 @@ class _Chooser:
         """The estimates allow for no overlap, so each tensor that moved out is tried in the fast memory again."""
         demand, slow = Demand(self.flow, path.cutting), set(path.slow)
 
-        def fast_layout(effort: int) -> Layout:
-            return lay_out(demand, [key for key in demand.sizes if key not in slow], self.alignment, room, effort)
+        def fast_layout() -> Layout:
+            return lay_out(demand, [key for key in demand.sizes if key not in slow], self.alignment, room)
 
         slow &= demand.sizes.keys() - demand.rings.keys()
-        fast = fast_layout(2 * QUICK_EFFORT)
+        fast = fast_layout()
         for name in sorted(slow, key=lambda name: (-self.movable[name], name)) if fast.size <= room else ():
             slow.remove(name)
             may_fit = demand.peak_bytes(key for key in demand.sizes if key not in slow) <= room
-            if may_fit and (trial := fast_layout(QUICK_EFFORT // 4)).size <= room:
+            if may_fit and (trial := fast_layout()).size <= room:
                 fast = trial
             else:
                 slow.add(name)
         in_slow = [key for key in demand.sizes if key in slow]
-        return Solution(demand, fast, lay_out(demand, in_slow, self.alignment, 0, QUICK_EFFORT // 4))
+        return Solution(demand, fast, lay_out(demand, in_slow, self.alignment))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmsched.targets.c.layers import Array, Image, Layer, Rounding, Transpose
+from hmsched.targets.c.layers import Array, Image, Layer, Move, Rounding, Transpose
 
 
 class Span(NamedTuple):
@@ -37,6 +37,10 @@ class Step:
             # It is handed all of a planar source, but takes nothing from before its row of the first plane.
             row_bytes = prod(layer.shape[layer.order[0] + 1 :]) * np.dtype(layer.source.type).itemsize
             yield Span(self.inputs[0], y * row_bytes, layer.source.size_bytes)
+            return
+        if isinstance(layer, Move):
+            start = layer.start * np.dtype(layer.source.type).itemsize
+            yield Span(self.inputs[0], start, start + layer.result.size_bytes)
             return
         images = layer.inputs
         for position, row in layer.reads(y):
@@ -138,7 +142,9 @@ class Network:
         earlier = [[self.makers[name] for name in step.inputs if name in self.makers] for step in self.steps]
         for state in self.states:
             if state.new in self.makers:
-                earlier[self.makers[state.new]] += self.readers[state.old]
+                number = self.makers[state.new]
+                rivals = [reader for name in (state.old, *self.steps[number].inputs) for reader in self.readers[name]]
+                earlier[number] += [reader for reader in rivals if reader < number]
         order: dict[int, None] = {}
         pending = sorted((self.makers[name] for name in self.results if name in self.makers), reverse=True)
         while pending:

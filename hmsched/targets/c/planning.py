@@ -40,13 +40,12 @@ def _solve(network: Network, options: Options) -> Solution:
         options.scheduler, [network, network.depth_first()]
     )
     distinct = {order.steps: order for order in orders}.values()
-    search = Search([Flow(order, options.io, options.reuse == "overlap") for order in distinct], options.align or 1)
-    limits = [limit for limit in (options.ram, options.budget) if limit is not None]
-    if not limits:
+    flows = [Flow(order, options.io, options.reuse == "overlap") for order in distinct]
+    room = min((limit for limit in (options.ram, options.budget) if limit is not None), default=None)
+    search = Search(flows, options.align or 1, room or 0)
+    if room is None:
         return search.smallest()
-    if options.slow_ram is None:
-        return search.within(min(limits))
-    return in_two_memories(search, min(limits), options.slow_ram)
+    return search.within(room) if options.slow_ram is None else in_two_memories(search, room, options.slow_ram)
 
 
 def _baseline(network: Network, options: Options) -> Baseline:
@@ -55,7 +54,9 @@ def _baseline(network: Network, options: Options) -> Baseline:
     demand = Demand(Flow(network, options.io, overlaps=False), steps)
     live_bytes = tuple(int(live.max()) for live in demand.live_bytes(demand.sizes))
     return Baseline(
-        demand.peak_bytes(demand.sizes), lay_out(demand, list(demand.sizes), options.align or 1).size, live_bytes
+        demand.peak_bytes(demand.sizes),
+        lay_out(demand, list(demand.sizes), options.align or 1, searches=False).size,
+        live_bytes,
     )
 
 

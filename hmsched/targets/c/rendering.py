@@ -19,6 +19,7 @@ _CALLS: dict[type[layers.Layer], Callable[[Unit, Any, Site], list[str]]] = {
     layers.Softmax: pointwise.softmax,
     layers.Binary: arithmetic.binary,
     layers.Select: movement.select,
+    layers.Move: movement.move,
     layers.Concat: movement.concat,
     layers.Transpose: movement.transpose,
 }

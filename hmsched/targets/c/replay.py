@@ -8,9 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from hmsched.plans import Plan
-from hmsched.targets.c.network import Network, Span
+from hmsched.targets.c.layers import Move
+from hmsched.targets.c.network import Network, Span, Step
 from hmsched.targets.c.planning import cutting_of
-from hmsched.targets.c.rows import Flow, Stage
+from hmsched.targets.c.rows import Counts, Flow, Stage
 
 _NOTHING = -1
 
@@ -76,7 +77,7 @@ class _Replay:
         self.fast = np.full(plan.arena_bytes, _NOTHING, np.int64)
         self.slow = np.full(plan.slow_bytes or 0, _NOTHING, np.int64)
 
-    def _place(self, span: Span) -> tuple["np.ndarray[tuple[int, ...], np.dtype[np.int64]]", int]:
+    def _place(self, span: Span) -> tuple[Counts, int]:
         """The tags of a span's bytes, and the one that they all should have."""
         tensor = self.placed[span.tensor]
         lap, start = divmod(span.start, tensor.bytes)
@@ -120,10 +121,17 @@ class _Replay:
         scratch_tag, made = _NOTHING - 1 - number, step.writes(y)
         if step.layer.consumes and y and not ((scratch == scratch_tag).all() and self._holds(made)):
             return f"has lost its sums or its result by row {y}"
+        if isinstance(step.layer, Move):
+            fault = self._missing_row(step, y)
+            self._write(made)
+            return fault
         self._write(made)
         scratch[:] = scratch_tag
         if planned and not self._holds(made):
             return f"has its scratch on row {y} of its result"
+        return self._missing_row(step, y)
+
+    def _missing_row(self, step: Step, y: int) -> str | None:
         for span in step.reads(y):
             if not self._holds(span):
                 row = span.start // self.network.images[span.tensor].row_bytes

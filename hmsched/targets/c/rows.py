@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hmsched.targets.c.layers import Transpose
+from hmsched.targets.c.layers import Move, Transpose
 from hmsched.targets.c.network import Network, Step
 from hmsched.units import round_up
 
@@ -108,7 +108,7 @@ class Flow:
     def can_cascade(self, steps: range) -> bool:
         """A state's new value cannot be made while the old one, in the same bytes, is still being read."""
         network = self.network
-        return not any(
+        return len(steps) == 1 or not any(
             network.makers.get(state.new, -1) in steps and any(reader in steps for reader in network.readers[state.old])
             for state in network.states
         )
@@ -172,7 +172,8 @@ class Stage:
                 link = next(link for link in flow.links[reader] if link.tensor == name)
                 times = self.times[reader]  # its last turns are left out if nobody needs their rows
                 floors = np.append(link.floors[: len(times)], flow.sizes[name])
-                floor = np.minimum(floor, self._spread(floors, times + 1))
+                reads_first = isinstance(flow.network.steps[reader].layer, Move)  # all of it, before it writes any
+                floor = np.minimum(floor, self._spread(floors, times if reads_first else times + 1))
         return floor
 
     def source(self, name: str, first_reader: int = 0) -> Extent:

@@ -1,81 +1,97 @@
 """The search for cascades and offsets. Counts bound it, not time, so the same model gives the same plan."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
-from hmsched.targets.c.cuts import Candidate, candidates, cascade_cost, cheapest, least_bytes
+from hmsched.targets.c.cuts import CAUTIOUS, HOPEFUL, Candidate, candidates, cascade_cost, cheapest, least_bytes
 from hmsched.targets.c.layout import Demand, Layout, lay_out
 from hmsched.targets.c.rows import Flow
 
-# Comparisons that a layout may take: each of the cuttings that are tried, and then the best of them.
-QUICK_EFFORT, FULL_EFFORT = 400_000, 6_000_000
 _SLACKS = (1, 1.01, 1.03, 1.06, 1.1, 1.2)  # how far above the least estimate a cutting's stages may be
 _DESCENT = 0.985  # by which the stages' limit falls, while a cutting's layout is over the user's
-_MOST_TRIES = 12
+_CLOSE = 1.002  # a layout within this of its estimate ends the search
+_MOST_TRIES = 24
+_MOST_WORK = 3_000_000  # buffers times pairs of them, of all the layouts that are searched: a few seconds
+
+Cutting = tuple[Flow, tuple[range, ...]]
 
 
-@dataclass(frozen=True)
-class Solution:
+class Solution(NamedTuple):
     """A cutting, with the layout of each memory."""
 
     demand: Demand
     fast: Layout
-    slow: Layout = Layout({}, 0)  # noqa: RUF009
+    slow: Layout = Layout({}, 0)
 
 
 class Search:
-    """Over some orders of one network's steps."""
+    """Over some orders of one network's steps. The estimates leave out gaps, and the drift of results that trail."""
 
-    def __init__(self, flows: Sequence[Flow], alignment: int) -> None:
+    def __init__(self, flows: Sequence[Flow], alignment: int, room: int = 0) -> None:
         self.alignment = alignment
-        self.candidates = {flow: candidates(flow) for flow in flows}
-        self.least = {flow: least_bytes(found) for flow, found in self.candidates.items()}
-
-    def laid_out(self, demand: Demand, effort: int, goal: int = 0) -> Solution:
-        return Solution(demand, lay_out(demand, list(demand.sizes), self.alignment, goal, effort))
+        self.candidates = {flow: candidates(flow, room) for flow in flows}
+        self._least = {
+            (flow, estimate): least_bytes(found, estimate)
+            for estimate in (HOPEFUL, CAUTIOUS)
+            for flow, found in self.candidates.items()
+        }
+        self.least_bytes = min(self._least.values())
 
     def smallest(self) -> Solution:
-        """The estimates leave out gaps and the drift of results that trail, so several cuttings are laid out."""
-        least = min(self.least.values())
-        tried: dict[tuple[Flow, tuple[range, ...]], Solution] = {}
-        for limit in (int(least * slack) for slack in _SLACKS):
-            for flow, cutting in self._cuttings(limit):
-                if any(solution.fast.size <= limit + 4 * self.alignment for solution in tried.values()):
-                    break
-                if (flow, cutting) not in tried and len(tried) < _MOST_TRIES:
-                    tried[flow, cutting] = self.laid_out(Demand(flow, cutting), QUICK_EFFORT)
-        best = sorted(tried.values(), key=lambda solution: solution.fast.size)[:2]
-        for solution in best[:2]:
-            if solution.demand.peak_bytes(solution.demand.sizes) < 0.998 * best[0].fast.size:
-                best.append(self.laid_out(solution.demand, FULL_EFFORT))
-                best.sort(key=lambda own: own.fast.size)
-        return best[0]
-
-    def _cuttings(self, limit: int) -> Iterator[tuple[Flow, tuple[range, ...]]]:
-        for cost in (cascade_cost, partial(_crowding, limit=limit)):
-            for flow, found in self.candidates.items():
-                if self.least[flow] <= limit:
-                    yield flow, cheapest(found, limit, cost)
+        """Lays out the cuttings from the least estimate up, until the estimates reach the best layout."""
+        limits = sorted({int(least * slack) for least in self._least.values() for slack in _SLACKS})
+        cuttings = ((limit, cutting) for limit in limits for cutting in self._cuttings(limit, crowded=True))
+        tried: dict[Cutting, Solution] = {}
+        for limit, cutting in cuttings:
+            if len(tried) == _MOST_TRIES or any(own.fast.size <= limit * _CLOSE for own in tried.values()):
+                break
+            if cutting not in tried:
+                tried[cutting] = self._laid_out(Demand(*cutting), searches=False)
+        best, *_ = ranked = sorted(tried.values(), key=lambda own: own.fast.size)
+        work = 0
+        for demand, _, _ in ranked:
+            if demand.peak_bytes(demand.sizes) * _CLOSE < best.fast.size and work < _MOST_WORK:
+                work += _work(demand)
+                best = min(best, self._laid_out(demand), key=lambda own: own.fast.size)
+        return best
 
     def within(self, room: int) -> Solution:
         """The fewest cascades that fit; or else the smallest that is found."""
-        tried: set[tuple[Flow, tuple[range, ...]]] = set()
-        limit = room
-        while limit >= min(self.least.values()) and len(tried) < _MOST_TRIES:
-            feasible = [flow for flow in self.candidates if self.least[flow] <= limit]
-            cuttings = [(flow, cheapest(self.candidates[flow], limit, cascade_cost)) for flow in feasible]
-            for flow, cutting in sorted(cuttings, key=lambda own: sum(len(steps) > 1 for steps in own[1])):
-                if (flow, cutting) not in tried:
-                    tried.add((flow, cutting))
-                    solution = self.laid_out(Demand(flow, cutting), 3 * QUICK_EFFORT, room)
-                    if solution.fast.size <= room:
-                        tighter = self.laid_out(solution.demand, QUICK_EFFORT)
-                        return min(solution, tighter, key=lambda own: own.fast.size)
+        tried: set[Cutting] = set()
+        limit, work = room, 0
+        fitting: list[Solution] = []
+        while limit >= self.least_bytes and len(tried) < _MOST_TRIES and not fitting:
+            for cutting in sorted(self._cuttings(limit, crowded=False), key=lambda own: _cascades(own[1])):
+                if cutting not in tried and not fitting:
+                    tried.add(cutting)
+                    solution = self._laid_out(demand := Demand(*cutting), searches=work < _MOST_WORK)
+                    work += _work(demand)
+                    fitting += [solution] if solution.fast.size <= room else []
             limit = min(limit - 1, int(limit * _DESCENT))
-        return self.smallest()
+        return fitting[0] if fitting else self.smallest()
+
+    def _cuttings(self, limit: int, crowded: bool) -> Iterator[Cutting]:
+        """Those of the fewest cascades within the limit; and where it is `crowded`, those that leave the most room."""
+        for (flow, estimate), least in self._least.items():
+            if least <= limit:
+                within = [own for own in self.candidates[flow] if estimate(own) <= limit]
+                yield flow, cheapest(within, cascade_cost)
+                if crowded:
+                    yield flow, cheapest(within, partial(_crowding, limit=limit))
+
+    def _laid_out(self, demand: Demand, searches: bool = True) -> Solution:
+        return Solution(demand, lay_out(demand, list(demand.sizes), self.alignment, searches=searches))
+
+
+def _cascades(cutting: Sequence[range]) -> int:
+    return sum(len(steps) > 1 for steps in cutting)
+
+
+def _work(demand: Demand) -> int:
+    return len(demand.sizes) * len(demand.gaps)
 
 
 def _crowding(own: Candidate, limit: int) -> float:
     """Stages that leave room are easier to lay out."""
-    return float((own.live_bytes / max(limit, 1)) ** 6 + cascade_cost(own) / 100)
+    return float((own.cautious_bytes / max(limit, 1)) ** 6 + cascade_cost(own) / 100)

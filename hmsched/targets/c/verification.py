@@ -10,7 +10,7 @@ from hmsched.errors import Error, suggestion
 from hmsched.graph import Graph, load
 from hmsched.planner.target import Trial
 from hmsched.plans import Plan, Verification
-from hmsched.targets.c.layers import Array
+from hmsched.targets.c.layers import Array, Pointwise
 from hmsched.targets.c.lowering.views import Encoding
 from hmsched.targets.c.network import Port
 from hmsched.targets.c.planning import lowered_for
@@ -20,6 +20,9 @@ from hmsched.targets.c.writing import program_of
 from hmsched.units import format_shape
 
 FLOAT_TOLERANCE = 1e-4  # of a tensor's range
+# Runtimes approximate these to within an absolute error, which is a large share of a range close to 0.
+_ROUGH_FUNCTIONS = ("sigmoid", "silu", "tanh", "erf", "gelu", "gelu_tanh", "softplus", "mish", "elu", "selu", "celu")
+_ROUGH_ERROR = 5e-7
 _INVOCATIONS, _INVOCATIONS_WITH_STATE = 2, 20
 
 
@@ -29,6 +32,7 @@ class Found(NamedTuple):
     values: Array
     is_made: Array
     step: int | None
+    is_rough: bool = False
 
 
 def verify_code(plan: Plan, trial: Trial) -> Verification:
@@ -126,14 +130,23 @@ class _Comparison:
             values = np.zeros(image.height * image.row_length, image.type)
             values[: len(made)] = made
             is_made = view.take(np.arange(len(values)) < len(made))
-            found.append((name, Found(_retyped(view.take(values), self.graph.tensors[name].dtype), is_made, step)))
+            values = _retyped(view.take(values), self.graph.tensors[name].dtype)
+            found.append((name, Found(values, is_made, step, self._is_rough(name))))
         for port, data in zip(network.outputs, outputs, strict=True):
             if port.tensor in network.state_tensors:
                 data = traces.get(network.makers.get(port.tensor, -1), b"")
             if data:
                 values = np.frombuffer(data, port.image.type).reshape(port.shape).transpose(np.argsort(port.order))
-                found.append((port.name, Found(self._as_in_model(port, values), np.ones(values.shape, bool), None)))
+                whole = Found(
+                    self._as_in_model(port, values), np.ones(values.shape, bool), None, self._is_rough(port.name)
+                )
+                found.append((port.name, whole))
         return found
+
+    def _is_rough(self, name: str) -> bool:
+        maker = self.network.makers.get(self.views[name][0]) if name in self.views else None
+        layer = None if maker is None else self.network.steps[maker].layer
+        return isinstance(layer, Pointwise) and layer.function in _ROUGH_FUNCTIONS
 
     def _as_in_model(self, port: Port, values: Array) -> Array:
         """Under --quantized-io the caller has integers where the model has floats."""
@@ -158,7 +171,7 @@ class _Comparison:
         return values
 
     def _onnx_values(self, found: Sequence[Sequence[tuple[str, Found]]]) -> Iterator[Values]:
-        cut = [name for name in self.inner if self.graph.tensors[name].dtype != "float32"]
+        cut = [name for name in self.inner if self.graph.tensors[name].dtype != "float32" or self._is_rough(name)]
         reference = OnnxReference(self.graph, list(dict.fromkeys([*self.inner, *self.graph.outputs])), cut)
         state = self._start_of_state()
         for inputs, ours in zip(self.inputs, found, strict=True):
@@ -189,6 +202,8 @@ class _Comparison:
             )
         finite = expected[np.isfinite(expected)].astype(np.float64)
         extent = max(finite.max(initial=0) - finite.min(initial=0), float(np.finfo(np.float32).tiny))
+        if own.is_rough and FLOAT_TOLERANCE * extent < error <= _ROUGH_ERROR:
+            return None
         self.worst_share = max(self.worst_share, error / extent)
         return (
             f"differs by {error:.3g}, which is {error / extent:.1e} of its range,"

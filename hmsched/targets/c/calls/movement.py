@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmsched.targets.c.calls.pointwise import converted
-from hmsched.targets.c.layers import FILL, Concat, Constant, Select, Transpose, image_of
+from hmsched.targets.c.layers import FILL, Concat, Constant, Move, Select, Transpose, image_of
 from hmsched.targets.c.unit import C_TYPES, Site, Unit, block, grouped, linear, literal, loop
 
 MOST_RUNS = 5  # with more runs than this, indices go into a table
@@ -24,6 +24,11 @@ class Run(NamedTuple):
     @property
     def length(self) -> int:
         return self.stop - self.start
+
+
+def move(unit: Unit, layer: Move, site: Site) -> list[str]:
+    source = linear((f"(const {C_TYPES[layer.source.type]} *){site.row(0, '0')}", 1), plus=layer.start)
+    return [f"memmove({site.out}, {source}, {layer.result.size_bytes});"]
 
 
 def select(unit: Unit, layer: Select, site: Site) -> list[str]:

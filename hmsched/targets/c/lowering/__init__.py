@@ -17,6 +17,7 @@ from hmsched.targets.c.lowering.images import planar_images
 from hmsched.targets.c.lowering.ports import Edge, Ports
 from hmsched.targets.c.lowering.views import FLOAT, View
 from hmsched.targets.c.network import Network, Port, State, Step
+from hmsched.terminal import printable, shortened
 
 _LARGEST_TENSOR = 2**31 - 1  # bytes: the kernels count in `int`
 
@@ -84,8 +85,7 @@ def lower(
     if uncovered:
         raise Error(_refusal(uncovered))
     ports.close()
-    ports.settle_states()
-    return _finished(builder, ports)
+    return _finished(builder, ports, ports.settle_states())
 
 
 def _needed(graph: Graph, specs: Sequence[ops.Spec]) -> Iterator[tuple[Node, ops.Spec]]:
@@ -140,14 +140,15 @@ def _results(builder: Builder, node: Node, spec: ops.Spec) -> View | list[View]:
 def _refusal(uncovered: Mapping[tuple[str, str], list[str]]) -> str:
     lines = ["the C kernels do not cover these operators:"]
     for (op, reason), names in uncovered.items():
-        lines.append(f"  {op}{f', where {reason}' if reason else ''}: {listing(names, 3)}")
+        lines.append(
+            f"  {printable(op)}{f', where {reason}' if reason else ''}: {listing([shortened(name) for name in names], 3)}"
+        )
     lines.append("Leave them out of the model and compute them in your own code, or plan it for another --target.")
     return "\n".join(lines)
 
 
-def _finished(builder: Builder, ports: Ports) -> Lowered:
+def _finished(builder: Builder, ports: Ports, needed: Sequence[int]) -> Lowered:
     edges = (*ports.inputs, *ports.outputs)
-    needed = builder.needed_for([*(edge.view for edge in ports.outputs), *(new for _, new, _ in ports.states)])
     given = [*(edge.view.tensor for edge in ports.inputs), *(old.tensor for old, _, _ in ports.states)]
     names = _unique_names(builder, {edge.view.tensor: edge.name for edge in edges}, [*given, *needed])
     steps = []
