@@ -21,7 +21,7 @@ class Candidate(NamedTuple):
 
     steps: range
     live_bytes: int
-    cautious_bytes: int  # the same if its rings of several rows share no bytes, which they seldom can
+    cautious_bytes: int  # the same if its rings of several rows share no bytes, and only one result trails
     inner_bytes: int  # that without the tensors that are there before it or after it
 
 
@@ -64,6 +64,8 @@ def _ending_at(flow: Flow, steps: range, held: list[int]) -> Iterator[Candidate]
     rings, rings_bytes = np.zeros(len(stage.order), np.int64), 0  # of several rows
     inner = np.zeros(len(stage.order), np.int64)  # single rows, scratch, and whole tensors that stay inside
     edges = np.zeros(len(stage.order), np.int64)  # of the results, and of the sources that the stage uses up
+    unmade, largest = np.zeros(len(stage.order), np.int64), 0  # of all results but the largest: only one can trail
+    largest_unmade = unmade.copy()
     sources: dict[str, Counts] = {}
     waiting_bytes = held[steps.stop]  # of what is made before the stage and outlasts it
     for start in reversed(steps):
@@ -76,6 +78,9 @@ def _ending_at(flow: Flow, steps: range, held: list[int]) -> Iterator[Candidate]
             if start in stage.sinks:
                 waiting_bytes -= flow.sizes[step.output]
                 edges += live
+                size = flow.sizes[step.output]
+                unmade += largest_unmade if size > largest else size - live
+                largest, largest_unmade = (size, size - live) if size > largest else (largest, largest_unmade)
             elif rows is not None and rows > 1:
                 rings += live
                 rings_bytes += rows * step.layer.result.row_bytes
@@ -91,7 +96,7 @@ def _ending_at(flow: Flow, steps: range, held: list[int]) -> Iterator[Candidate]
         yield Candidate(
             range(start, steps.stop),
             live_bytes=waiting_bytes + int((rest + rings).max()),
-            cautious_bytes=waiting_bytes + rings_bytes + int(rest.max()),
+            cautious_bytes=waiting_bytes + rings_bytes + int((rest + unmade).max()),
             inner_bytes=rings_bytes + int(inner.max()),
         )
 

@@ -8,6 +8,7 @@ from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph
 from hmsched.plans import Baseline, Cascade, Options, PlacedTensor, Plan, Scratch
 from hmsched.plans.plan import recorded
+from hmsched.targets.c.layers import Move
 from hmsched.targets.c.layout import Demand, lay_out
 from hmsched.targets.c.lowering import Lowered, lower
 from hmsched.targets.c.memories import in_two_memories, slow_traffic
@@ -62,11 +63,10 @@ def _baseline(network: Network, options: Options) -> Baseline:
 
 def _record(solution: Solution, graph: Graph, options: Options, state: dict[str, str], baseline: Baseline) -> Plan:
     demand, fast = solution.demand, solution.fast
-    bound = _lower_bound(demand) if options.slow_ram is None else 0
-    bound = max(bound, *(step.layer.scratch_bytes for step in demand.flow.network.steps))
+    has_slow = options.slow_ram is not None
+    bound = _lower_bound(demand.flow, has_slow)
     arena_bound = round_up(bound, options.align or 1)
     read_bytes, written_bytes = slow_traffic(solution)
-    has_slow = options.slow_ram is not None
     return Plan(
         **recorded(graph, options),
         state=FrozenDict(state),
@@ -88,14 +88,15 @@ def _record(solution: Solution, graph: Graph, options: Options, state: dict[str,
     )
 
 
-def _lower_bound(demand: Demand) -> int:
+def _lower_bound(flow: Flow, has_slow: bool) -> int:
     """Whatever the cascades: the inputs, or the outputs, or what one turn of one layer touches."""
-    flow, network = demand.flow, demand.flow.network
-    bound = max(sum(demand.sizes.get(name, 0) for name in ends) for ends in (network.given, network.results))
-    for step in network.steps:
-        middle = step.layer.turns // 2
-        spans = {span for span in (*step.reads(middle), step.writes(middle)) if span.tensor not in flow.outside}
-        if len(set(step.inputs)) == len(step.inputs):  # else two of the spans may overlap
+    network = flow.network
+    held = set() if has_slow else flow.sizes.keys() - flow.outside
+    bound = max(sum(flow.sizes[name] for name in ends if name in held) for ends in (network.given, network.results))
+    for step, turns in zip(network.steps, flow.needed_turns, strict=True):
+        may_overlap = isinstance(step.layer, Move) or len(set(step.inputs)) < len(step.inputs)
+        if turns and not may_overlap:
+            spans = {span for span in (*step.reads(turns // 2), step.writes(turns // 2)) if span.tensor in held}
             bound = max(bound, step.layer.scratch_bytes + sum(span.stop - span.start for span in spans))
     return bound
 

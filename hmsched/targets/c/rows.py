@@ -93,6 +93,19 @@ class Flow:
         progress = np.arange(1, len(link.needs) + 1) / len(link.needs)
         return float(np.max(np.array(link.needs) / maker_turns - progress))
 
+    @cached_property
+    def needed_turns(self) -> list[int]:
+        """How many turns each step does at the least: nothing may read its last rows."""
+        steps = self.network.steps
+        needed = [
+            turns if step.output in self.network.results else 0 for step, turns in zip(steps, self.turns, strict=True)
+        ]
+        for number in reversed(range(len(steps))):
+            for link in self.links[number]:
+                if needed[number] and link.maker >= 0:
+                    needed[link.maker] = max(needed[link.maker], link.needs[needed[number] - 1])
+        return needed
+
     def held_across(self, cut: int) -> list[str]:
         """The tensors in the arena that are made before step `cut`, and needed by it or later."""
         makers = self.network.makers

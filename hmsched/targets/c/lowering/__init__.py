@@ -15,6 +15,7 @@ from hmsched.targets.c.lowering import arithmetic, movement, weights, windows
 from hmsched.targets.c.lowering.builder import TYPES, Builder, NotCovered
 from hmsched.targets.c.lowering.images import planar_images
 from hmsched.targets.c.lowering.ports import Edge, Ports
+from hmsched.targets.c.lowering.states import order_steps
 from hmsched.targets.c.lowering.views import FLOAT, View
 from hmsched.targets.c.network import Network, Port, State, Step
 from hmsched.terminal import printable, shortened
@@ -85,7 +86,7 @@ def lower(
     if uncovered:
         raise Error(_refusal(uncovered))
     ports.close()
-    return _finished(builder, ports, ports.settle_states())
+    return _finished(builder, ports, order_steps(builder, ports))
 
 
 def _needed(graph: Graph, specs: Sequence[ops.Spec]) -> Iterator[tuple[Node, ops.Spec]]:
@@ -140,9 +141,8 @@ def _results(builder: Builder, node: Node, spec: ops.Spec) -> View | list[View]:
 def _refusal(uncovered: Mapping[tuple[str, str], list[str]]) -> str:
     lines = ["the C kernels do not cover these operators:"]
     for (op, reason), names in uncovered.items():
-        lines.append(
-            f"  {printable(op)}{f', where {reason}' if reason else ''}: {listing([shortened(name) for name in names], 3)}"
-        )
+        what = f"{op}, where {reason}" if reason else op
+        lines.append(f"  {printable(what)}: {listing([shortened(name) for name in names], 3)}")
     lines.append("Leave them out of the model and compute them in your own code, or plan it for another --target.")
     return "\n".join(lines)
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from hmsched.errors import Error
 from hmsched.graph import Graph, Node, ops
-from hmsched.targets.c.layers import FILL, Array, Concat, Constant, Layer, Move, Select
+from hmsched.targets.c.layers import Array, Concat, Constant, Select
 from hmsched.targets.c.lowering.builder import TYPES, Builder, NotCovered
 from hmsched.targets.c.lowering.views import Encoding, View, channels_last, image_shape
 
@@ -174,53 +173,7 @@ class Ports:
         return replace(view, tensor=self.builder.emit(Select(image, image, rows, columns, channels), [view], "Copy"))
 
     def _renewed(self, old: View, value: View, start: Array) -> View:
-        """The new state. `finish` puts it into the bytes of the old one."""
+        """The new state, which is to lie in the bytes of the old one."""
         new = value if value.tensor == old.tensor else self._own(value)
         self.states.append((old, new, start))
         return new
-
-    def settle_states(self) -> list[int]:
-        """The steps that are needed, in an order in which each new state is made after the old one's last read.
-
-        A state that is a stretch of another tensor, as a delay line's is, is moved there after that tensor's other
-        readers, and so can overlap it. Any other that is made too early waits, and is moved at the end.
-        """
-        builder = self.builder
-        drafts = builder.drafts
-        order = builder.needed_for([*(edge.view for edge in self.outputs), *(new for _, new, _ in self.states)])
-        for old, new, _ in self.states:
-            if new.tensor == old.tensor:
-                continue
-            draft = drafts[new.tensor]
-            is_read = any(new.tensor in drafts[tensor].inputs for tensor in order)
-            if not is_read and (move := _as_move(draft.layer)):
-                draft.layer, rivals = move, {old.tensor, *draft.inputs}
-                readers = [tensor for tensor in order if not rivals.isdisjoint(drafts[tensor].inputs)]
-                if readers[-1] != new.tensor:
-                    order.remove(new.tensor)
-                    order.insert(order.index(readers[-1]) + 1, new.tensor)
-        for position, (old, new, start) in enumerate(self.states):
-            later = order[order.index(new.tensor) :] if new.tensor != old.tensor else []
-            if later and isinstance(drafts[new.tensor].layer, Move):
-                later = later[1:]
-            if any(old.tensor in drafts[tensor].inputs for tensor in later):
-                whole = new.encoding.image((1, 1, start.size))
-                moved = replace(new, tensor=builder.emit(Move(whole, whole), [new], "Copy"))
-                order.append(moved.tensor)
-                self.states[position] = old, moved, start
-                self.outputs = [edge._replace(view=moved) if edge.view == new else edge for edge in self.outputs]
-        for tensor in order:
-            builder.images[tensor] = drafts[tensor].layer.result
-        return order
-
-
-def _as_move(layer: Layer) -> Move | None:
-    """The same layer in one turn, if it takes a stretch of whole rows."""
-    if not isinstance(layer, Select) or FILL in layer.rows:
-        return None
-    source, first = layer.source, layer.rows[0]
-    stretch = range(first, first + len(layer.rows)), range(source.width), range(source.channels)
-    if (layer.rows, layer.columns, layer.channels) != tuple(map(tuple, stretch)):
-        return None
-    flat = [replace(own, height=1, width=1, channels=prod(own.shape)) for own in (source, layer.result)]
-    return Move(flat[0], flat[1], first * source.row_length)
