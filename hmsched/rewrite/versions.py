@@ -71,17 +71,6 @@ class Setting:
             return 0
         return sum(graph.constants[name].bytes for name in node.inputs if name in graph.constants)
 
-    def works_in_place(self, graph: Graph, node: Node) -> bool:
-        """Whether the node's output can take the bytes of an input that dies there, or most of them."""
-        sharing = self.sharing
-        if sharing.viewed(graph, node) or sharing.overwritable(graph, node):
-            return True
-        for trail in sharing.overlap.trails(graph, node) if sharing.overlap else ():
-            made_bytes, read_bytes = graph.tensors[trail.output].bytes, graph.tensors[trail.input].bytes
-            if 2 * (made_bytes - trail.distance) >= min(made_bytes, read_bytes):
-                return True
-        return False
-
     def report_progress(self, best_bytes: int, goal_bytes: int) -> None:
         if self.options.progress:
             self.options.progress("rewrite", best_bytes, goal_bytes)

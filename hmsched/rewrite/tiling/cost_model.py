@@ -77,7 +77,7 @@ class CostModel:
         if across.axis is not None and across.axis == along.axis:
             return False
         self.start, self.work = position, self.work + 1
-        row, name = position - self._origin, stage.output.name
+        row, name = self._row(position), stage.output.name
         self._in_place[row] = stage.in_place
         self._add_pieces(position, across, along)
         if stage.scratch_bytes:
@@ -111,6 +111,10 @@ class CostModel:
             if least_bytes <= most_bytes and peaks.min() + live_bytes <= most_bytes:
                 yield from self._priced(np.maximum(peaks + live_bytes, least_bytes), len(divided), most_bytes)
 
+    def _row(self, position: int) -> int:
+        """A stage's row in the tables. The stages of a fused step share one, since they need their tensors at once."""
+        return min(self.profile.stages[position].step_end, self.stop - 1) - self._origin
+
     def _priced(self, peaks: Floats, divided: int, most_bytes: int) -> Iterator[Candidate]:
         profile, strips, bands = self.profile, self.strips, self.bands
         copies = np.add.reduceat(self._copies, strips.firsts) + strips.counts * divided + len(self._results)
@@ -134,13 +138,13 @@ class CostModel:
             gone = size * _share_gone(readers, name in divided)
             gone_before = strips.previous(gone)
             carried = carried - gone_before
-            freed[readers[0].position - self.start] += gone - gone_before
+            freed[self._row(readers[0].position) - rows.start] += gone - gone_before
         # A copy takes the place of what it was made from, and an output may take the place of either.
         reused = np.where(self._in_place[rows], freed + copied, np.minimum(freed, copied))
         during = copied + np.maximum(made - reused, 0)
         if self._pads:
             padded = self._padded[rows]
-            apart = padded + np.maximum(copied, made) - np.minimum(freed, np.maximum(copied, padded))
+            apart = padded + np.maximum(copied - np.minimum(freed, copied), made - freed)
             during = np.where((padded > 0) & ~self._in_place[rows], np.maximum(copied, apart), during)
         during += self._scratch[rows]
         during[1:] += np.cumsum(made[:-1] - freed[:-1], axis=0)
@@ -158,7 +162,7 @@ class CostModel:
             self._pads, slot = True, stage.spec.x.slot
             self._copies += pieces
             shares = bands.read[position][slot].widest * strips.read[position][slot].share
-            self._padded[position - self._origin] = stage.spec.x.tensor.bytes * shares
+            self._padded[self._row(position)] = stage.spec.x.tensor.bytes * shares
         if axes[0].by_filter or axes[1].by_filter or across.axis == SUMMED:
             self._fixed_overhead_bytes += stage.sliced_bytes
         if stage.overhead_bytes:
@@ -176,7 +180,7 @@ class CostModel:
         return stage.scratch_bytes * (along.busy if is_fixed else share)
 
     def _add_output(self, position: int, across: Part, along: Part) -> None:
-        stage, strips, row = self.profile.stages[position], self.strips, position - self._origin
+        stage, strips, row = self.profile.stages[position], self.strips, self._row(position)
         whole_bytes = 0 if stage.fused else stage.output.bytes
         band_bytes, readers = whole_bytes * across.widest, strips.readers[stage.output.name]
         if strips.leaves(position):
@@ -190,11 +194,11 @@ class CostModel:
         if strips.leaves(position):
             self._carried += whole_bytes * (1 - 1 / self.bands.count) + band_bytes / along.size * along.start
         elif stage.output.name in strips.remade:
-            self._freed[readers[0].position - self._origin] += band_bytes * along.share
+            self._freed[self._row(readers[0].position)] += band_bytes * along.share
         else:
             gone = np.minimum(_share_gone(readers, along.axis is not None), along.stop / along.size)
             gone_before = strips.previous(gone)
-            self._freed[readers[0].position - self._origin] += band_bytes * (gone - gone_before)
+            self._freed[self._row(readers[0].position)] += band_bytes * (gone - gone_before)
             self._carried += band_bytes * (along.start / along.size - gone_before)
 
     def _add_result(self, position: int, whole_bytes: int, across: Part, along: Part) -> None:
@@ -215,7 +219,7 @@ class CostModel:
         tensor = self.profile.graph.tensors[name]
         self._copies += self.bands.count * times * along.busy
         if not all(self.profile.can_nest(tensor, part.axis) for part in (across, along) if part.axis is not None):
-            self._copied[along.position - self._origin] += tensor.bytes * across.widest * times * along.share
+            self._copied[self._row(along.position)] += tensor.bytes * across.widest * times * along.share
 
     def _spare_copies(self, name: str, across: Part, along: Part) -> None:
         """With its maker in the cascade, a read of just what that makes needs no copy. Others need a trim too."""

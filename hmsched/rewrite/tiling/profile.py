@@ -29,6 +29,7 @@ class Stage:
     external: bool  # its output is the caller's
     in_place: bool  # its output can take the bytes of its input, or most of them
     remade: bool  # it multiplies nothing, and is better run again than kept
+    step_end: int  # the position of the last stage that is fused with it
     last_read: int  # the position of its output's last reader; the row's length for a graph output
 
     @property
@@ -77,6 +78,7 @@ class Profile:
         last_read |= {name: len(order) for name in graph.makers if name in graph.outputs or not graph.readers[name]}
         sums, named = may_reorder_sums(graph, self.dialect), named_but_unread(graph)
         followed = {node_key(graph.nodes[index]) for node in graph.nodes for index in node.after}
+        step_ends = {step: position for position, step in enumerate(self._steps)}
         stages = []
         for node, step in zip(order, self._steps, strict=False):
             spec, multiplications = spec_of(graph, node), node_multiplications(graph, node)
@@ -95,12 +97,30 @@ class Profile:
                 sliced_bytes=setting.sliced_bytes(graph, node),
                 fused=fused,
                 external=not fused and model.storages[model.storage_of[name]].external,
-                in_place=bool(name) and setting.works_in_place(graph, node),
+                in_place=self._works_in_place(step),
+                step_end=step_ends[step],
                 remade=_widens(spec) or (isinstance(spec, ops.Pad) and (fused or not self.dialect.states_padding)),
                 last_read=last_read.get(name, len(order)),
             )
             stages.append(stage)
         return stages
+
+    def _works_in_place(self, step: int) -> bool:
+        """Whether the step's output can take the bytes of an input that dies there, or most of them."""
+        model = self._timeline.model
+        graph, node, sharing = model.graph, model.graph.nodes[step], model.sharing
+        if not node.outputs:
+            return False
+        if node.parts:
+            if model.uses[step].overwritable:
+                return True
+        elif sharing.viewed(graph, node) or sharing.overwritable(graph, node):
+            return True
+        for trail in sharing.overlap.trails(graph, node) if sharing.overlap else ():
+            made_bytes, read_bytes = graph.tensors[trail.output].bytes, graph.tensors[trail.input].bytes
+            if 2 * (made_bytes - trail.distance) >= min(made_bytes, read_bytes):
+                return True
+        return False
 
     def _closed(self) -> set[int]:
         """The gaps inside a fused step, or inside a quantised operator that a runtime will want to fuse."""

@@ -41,6 +41,10 @@ class Tiling(NamedTuple):
     overhead_bytes: int
     cascades: tuple[Cascade, ...]
 
+    @property
+    def total_bytes(self) -> int:
+        return self.peak_bytes + self.overhead_bytes
+
 
 class Search:
     """Surveys one profile in tiers, from its peak downwards."""
@@ -48,7 +52,6 @@ class Search:
     def __init__(self, profile: Profile, most_multiplications: int, effort: Effort) -> None:
         self.profile, self._most_multiplications, self._effort = profile, most_multiplications, effort
         self._candidates: dict[int, list[Candidate]] = defaultdict(list)  # by their stop, with rising peaks
-        self._tiers: list[tuple[int, int]] = []
         self.peak_bytes = self.lowest_bytes = max((stage.live_bytes for stage in profile.stages), default=0)
         uncut = (stage.live_bytes for stage in profile.stages if not stage.rule)
         self._floor_bytes = max(profile.between[0], profile.between[-1], *uncut)
@@ -64,11 +67,11 @@ class Search:
 
     def finish(self) -> None:
         """Survey all that is left."""
+        if self.profile.copy_overhead_bytes:
+            self._finish_with_overhead()
+            return
         while self.descend():
             pass
-        # Bands take fewer nodes than strips, so where nodes take RAM they can be the better way to any peak.
-        for floor_bytes, ceiling_bytes in list(self._tiers) if self.profile.copy_overhead_bytes else ():
-            self._survey(floor_bytes, ceiling_bytes, banded=True)
         while self._survey_next(_BANDED_DEPTH, banded=True):
             pass
 
@@ -78,10 +81,7 @@ class Search:
         if any(candidate.overhead_bytes for found in self._candidates.values() for candidate in found):
             paths += [self._leanest_free, self._leanest]
         for path in paths:
-            limit = top_bytes
-            while limit >= self._floor_bytes and (tiling := path(limit)):
-                yield tiling
-                limit = tiling.peak_bytes - 1 - tiling.peak_bytes // _STEP
+            yield from self._rungs(path, top_bytes)
 
     def smallest(self, most_multiplications: int, most_nodes: int) -> Tiling:
         """The tiling with the lowest peak, to within a percent."""
@@ -89,12 +89,25 @@ class Search:
         found = (self._cheapest(each, most_nodes, most_multiplications) for each in (limit + limit // 100, limit))
         return next(filter(None, found), self._tiling([]))
 
+    def _rungs(self, path: Callable[[int], Tiling | None], limit: int) -> Iterator[Tiling]:
+        while limit >= self._floor_bytes and (tiling := path(limit)):
+            yield tiling
+            limit = tiling.peak_bytes - 1 - tiling.peak_bytes // _STEP
+
+    def _finish_with_overhead(self) -> None:
+        """Where nodes take RAM, the lowest peaks are of no use. Bands take fewer nodes, and may do at a higher one."""
+        while True:
+            goes_on = self.descend()
+            best = min(self._rungs(self._leanest_free, self.peak_bytes), key=lambda tiling: tiling.total_bytes)
+            if not goes_on or best.peak_bytes * _BANDED_DEPTH > self.lowest_bytes:
+                break
+        self._survey(max(self._floor_bytes, int(best.peak_bytes * _BANDED_DEPTH)), best.total_bytes, banded=True)
+
     def _survey_next(self, depth: float, banded: bool) -> bool:
         ceiling_bytes = self.lowest_bytes
         if ceiling_bytes <= self._floor_bytes:
             return False
         floor_bytes = max(self._floor_bytes, int(ceiling_bytes * depth))
-        self._tiers.append((floor_bytes, ceiling_bytes))
         self._survey(floor_bytes, ceiling_bytes, banded)
         return self.lowest_bytes <= floor_bytes
 
