@@ -19,13 +19,15 @@ def verify(
     plan: Plan | FilePath | None = None,
     input_data: InputData | None = None,
     random_weights: bool = False,
+    qemu: str | None = None,
     **options: Unpack[Keywords],
 ) -> Verification:
     """Run a plan inside its arena, and compare every step with a runtime's run of the original model.
 
     `model` is planned with `options`, unless it is a Plan or a stored `plan` is given. The result is true if it passed.
+    With `qemu`, "cortex-m4" or "cortex-m55", the code of the target c also runs on that emulated core.
     """
-    trial, chosen = Trial(read_input_data(input_data), random_weights), Options.of(options)
+    trial, chosen = Trial(read_input_data(input_data), random_weights, qemu), Options.of(options)
     if isinstance(model, Plan):
         return _verified(under_limits(model, chosen), trial)
     if plan is not None:
@@ -37,6 +39,8 @@ def _verified(plan: Plan, trial: Trial) -> Verification:
     if plan.graph is None or plan.graph.source is None:
         raise Error("a stored plan holds no model; call verify(model, plan=plan)")
     target = target_of(plan)
+    if trial.core is not None and not target.emulates:
+        raise Error(f"--qemu runs generated code, which the target {target.name} does not have; add --target c")
     fault = next(target.faults(plan, figures=False), None)
     try:
         with about(plan.model):

@@ -53,6 +53,7 @@ class Trial:
 
     inputs: Mapping[str, Any]  # arrays by name; any that it lacks are seeded
     random_weights: bool = False
+    core: str | None = None  # to emulate, after the run on the host
 
 
 class Target(ABC):
@@ -69,6 +70,7 @@ class Target(ABC):
     fusions: tuple[Pattern, ...] = ()
     own_options: tuple[str, ...] = ()  # those that a target refuses unless it lists them here
     notes: tuple[str, ...] = ()
+    emulates = False  # whether `verify` can run it on an emulated core
     keeps_nodes = True  # whether its steps are the model's nodes; else they are layers of its own
     arena_name = "arena"  # what its runtime calls the bytes that a plan lays out
     stock_planners: Mapping[str, str] = {}  # its runtime's own planner: the baseline's key, and whose it is

@@ -4,12 +4,13 @@ from hmsched.plans.buffers import PlacedBuffer
 from hmsched.plans.options import Options
 from hmsched.plans.parts import Baseline, Body, Cascade, PlacedTensor, Scratch, Step
 from hmsched.plans.plan import Plan
-from hmsched.plans.verdict import Verification
+from hmsched.plans.verdict import Emulation, Verification
 
 __all__ = [
     "Baseline",
     "Body",
     "Cascade",
+    "Emulation",
     "Options",
     "PlacedBuffer",
     "PlacedTensor",

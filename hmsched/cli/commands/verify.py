@@ -1,6 +1,7 @@
 """`hmsched verify`."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import click
 from hmsched.api.saving import check_output, save
 from hmsched.cli.options import PATH, json_option, model_argument, output_options, planning_options
 from hmsched.terminal import printable
+from hmsched.viz.emulation import emulation_lines
 from hmsched.viz.verdict import figures
 
 
@@ -17,6 +19,7 @@ from hmsched.viz.verdict import figures
 @click.option("--plan", "stored", type=PATH, metavar="FILE.json", help="Verify this stored plan instead of making one.")
 @click.option("--input-data", type=PATH, metavar="FILE.npz", help="Inputs by name; any that it lacks are seeded.")
 @click.option("--random-weights", is_flag=True, help="Make up the weights that are absent.")
+@click.option("--qemu", metavar="cortex-m4|cortex-m55", help="Target c: also run on this emulated core, and measure.")
 @planning_options
 @json_option
 @output_options
@@ -36,9 +39,11 @@ def command(
         save(result.plan, path, c_prefix=c_prefix)
     outcome = printable(f"{model.name}: {'verified' if result else 'FAILED'}: {result.summary}.")
     if as_json:
-        click.echo(json.dumps({**result.plan.to_dict(), "verified": result.passed, "verification": result.summary}))
+        measured = {"emulation": asdict(result.emulation)} if result.emulation else {}
+        verdict = {"verified": result.passed, "verification": result.summary, **measured}
+        click.echo(json.dumps({**result.plan.to_dict(), **verdict}))
     if not result:
         click.echo(outcome, err=True)
     elif not as_json:
-        click.echo("\n".join([outcome, *figures(result.plan)]))
+        click.echo("\n".join([outcome, *emulation_lines(result), *figures(result.plan)]))
     return 0 if result and result.plan.fits else 1

@@ -107,12 +107,7 @@ def run_on_host(program: Program, feeds: Feeds) -> Run:
 
 def run_in_qemu(program: Program, feeds: Feeds, core: str, trace: bool = True) -> Run:
     """Runs it at -O2 on an emulated core. A second build, with `trace`, gives the traces and each step's count."""
-    chosen = choose(CORES, core, "core")
-    if not can_emulate():
-        raise Error(
-            "running on an emulated core needs Arm's GCC, its C library and QEMU; on Debian or Ubuntu: "
-            "apt install gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm"
-        )
+    chosen = emulated_core(core)
     with _workshop(program, feeds, "board.h") as folder:
         run = replace(_emulate(chosen, folder, "model"), flash_bytes=_flash_bytes(chosen, folder))
         if not trace:
@@ -122,6 +117,17 @@ def run_in_qemu(program: Program, feeds: Feeds, core: str, trace: bool = True) -
     share = run.instructions / max(1, sum(traced.step_instructions.values()))
     steps = {step: round(count * share) for step, count in traced.step_instructions.items()}
     return replace(run, traces=traced.traces, step_instructions=steps)
+
+
+def emulated_core(name: str) -> Core:
+    """Refuses a core that is unknown, or whose tools are not installed."""
+    core = choose(CORES, name, "core")
+    if not can_emulate():
+        raise Error(
+            "running on an emulated core needs Arm's GCC, its C library and QEMU; on Debian or Ubuntu: "
+            "apt install gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm"
+        )
+    return core
 
 
 def can_emulate() -> bool:

@@ -23,6 +23,7 @@ class GeneratedC(Target):
     default_reuse = "overlap"
     own_options = ("quantized_io", "channels_last", "slow_ram")
     keeps_nodes = False
+    emulates = True
     remedy = ("compile", "net.c", "Compile it to C that runs by rows")
 
     def settled(self, graph: Graph, options: Options) -> Options:

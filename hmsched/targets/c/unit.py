@@ -120,11 +120,17 @@ def loop(variable: str, count: int, body: Iterable[str]) -> list[str]:
     return block(f"for (int32_t {variable} = 0; {variable} < {count}; {variable}++)", body)
 
 
+def with_at(value: str, statement: str) -> list[str]:
+    """The statement, after the variable `at` if it uses that: a buffer of one row needs no index."""
+    return [f"const int32_t at = {value};", statement] if re.search(r"\bat\b", statement) else [statement]
+
+
 def _array(name: str, values: Array) -> str:
-    floats = values.dtype.kind == "f"
-    words = list(map(real if floats else str, values.tolist()))
-    if values.dtype == np.uint32:
-        words = [f"{word}u" for word in words]
+    if np.isfinite(values).all():
+        suffix = {"float32": "f", "uint32": "u"}.get(values.dtype.name, "")
+        words = [word + suffix for word in map(str, values if suffix == "f" else values.tolist())]
+    else:
+        words = list(map(real, values.tolist()))
     per_line = 24 if values.itemsize == 1 else 8
     lines = (",".join(words[start : start + per_line]) for start in range(0, len(words), per_line))
     return f"static const {C_TYPES[values.dtype.name]} {name}[{len(words)}] = {{\n" + ",\n".join(lines) + "\n};\n"

@@ -10,12 +10,13 @@ from hmsched.errors import Error, suggestion
 from hmsched.graph import Graph, load
 from hmsched.planner.target import Trial
 from hmsched.plans import Plan, Verification
+from hmsched.targets.c.emulation import judge_emulated
 from hmsched.targets.c.layers import Array, Pointwise
 from hmsched.targets.c.lowering.views import Encoding
 from hmsched.targets.c.network import Port
 from hmsched.targets.c.planning import lowered_for
 from hmsched.targets.c.references import OnnxReference, Values, in_tflite_micro
-from hmsched.targets.c.running import Crash, Run, run_on_host
+from hmsched.targets.c.running import Crash, Run, emulated_core, run_in_qemu, run_on_host
 from hmsched.targets.c.writing import program_of
 from hmsched.units import format_shape
 
@@ -37,6 +38,8 @@ class Found(NamedTuple):
 
 def verify_code(plan: Plan, trial: Trial) -> Verification:
     assert plan.graph is not None
+    if trial.core is not None:
+        emulated_core(trial.core)  # refuses before the long run on the host
     subject = replace(plan, graph=_with_weights(plan)) if trial.random_weights else plan
     comparison = _Comparison(subject, trial.inputs)
     program = program_of(subject, comparison.network, "model", "model.h")
@@ -51,7 +54,14 @@ def verify_code(plan: Plan, trial: Trial) -> Verification:
         if run.sanitized
         else "without sanitizers, which it lacks"
     )
-    return Verification(plan, f"built with the host's compiler, {guard}, {comparison.summary()}")
+    on_host = Verification(plan, f"built with the host's compiler, {guard}, {comparison.summary()}")
+    if trial.core is None:
+        return on_host
+    try:
+        emulated = run_in_qemu(program, comparison.feeds, trial.core)
+    except Crash as crash:
+        return Verification(plan, f"on an emulated {trial.core}, {crash}", passed=False)
+    return judge_emulated(on_host, run, trial.core, emulated, comparison.network, comparison.differences)
 
 
 def _with_weights(plan: Plan) -> Graph:

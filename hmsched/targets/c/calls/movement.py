@@ -8,7 +8,7 @@ import numpy as np
 
 from hmsched.targets.c.calls.pointwise import converted
 from hmsched.targets.c.layers import FILL, Concat, Constant, Move, Select, Transpose, image_of
-from hmsched.targets.c.unit import C_TYPES, Site, Unit, block, grouped, linear, literal, loop
+from hmsched.targets.c.unit import C_TYPES, Site, Unit, block, grouped, linear, literal, loop, with_at
 
 MOST_RUNS = 5  # with more runs than this, indices go into a table
 
@@ -51,7 +51,7 @@ def select(unit: Unit, layer: Select, site: Site) -> list[str]:
     row = site.row(0, "at")
     call = f"{function}({site.out}, {f'at >= 0 ? {row} : NULL' if FILL in layer.rows else row});"
     index = _index(unit, layer.rows, site.y, f"{site.name}_rows", source.height)
-    return block("", [f"const int32_t at = {index};", call, "(void)at;"])
+    return block("", with_at(index, call))
 
 
 def _selected(unit: Unit, layer: Select, name: str) -> list[str]:

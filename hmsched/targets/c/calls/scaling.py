@@ -6,6 +6,7 @@ from enum import IntFlag
 
 import numpy as np
 
+from hmsched.errors import Error
 from hmsched.targets.c.fixed_point import Factor, Range
 from hmsched.targets.c.layers import Array, Conv, Dense, Rounding, TransposedConv
 from hmsched.targets.c.unit import Unit
@@ -72,7 +73,9 @@ class Products:
         bias = each_channel(given.bias, np.int64)
         scales = each_channel(given.scales, np.float32 if rounding == "onnx" else np.float64)
         reals = scales * layer.source.scale / layer.result.scale
-        factors = [Factor.of(abs(real)) for real in reals.tolist()]
+        if not (np.isfinite(reals) & (reals >= 0)).all():
+            raise Error("a layer's weights have a scale that is negative or not finite; quantise the model again")
+        factors = [Factor.of(real) for real in reals.tolist()]
         for channel, factor in enumerate(factors):
             if factor.multiplier == 0:  # the tuned kernels have no factor 0, but they have weights of 0
                 weights[channel], zero_points[channel], bias[channel] = 0, 0, 0

@@ -29,7 +29,8 @@ INLINE void add_s8(const struct add_s8 *constants, int8_t *out, const int8_t *co
 #endif
     for (int32_t i = 0; i < count; i++) {
         const int32_t raised = fine[i] * layer.fine_weight + layer.fine_offset;
-        const int32_t scaled = (doubled_product(raised, layer.fine_multiplier, layer.fine_shift, HAS_NEGATIVES) + 1) >> 1;
+        const int32_t doubled = doubled_product(raised, layer.fine_multiplier, layer.fine_shift, HAS_NEGATIVES);
+        const int32_t scaled = (doubled + 1) >> 1;
         const int32_t sum = coarse[i] * layer.coarse_weight + layer.coarse_offset + scaled * layer.fine_sign;
         out[i] = requantise(sum, layer.multiplier, layer.shift, layer.range, style);
     }

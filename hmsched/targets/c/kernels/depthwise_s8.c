@@ -51,8 +51,7 @@ INLINE struct lanes add_tap(struct lanes lanes, const int8_t *in, const int8_t *
 #else
 #if defined(USE_DSP)
     if (count == LANES) {
-        const int32_t offsets = (int32_t)((uint16_t)offset * 0x10001u), word = load_word(in);
-        const int32_t factors = load_word(weights);
+        const int32_t offsets = both_halves(offset), word = load_word(in), factors = load_word(weights);
         const int32_t even = __sxtab16(offsets, word), even_factors = __sxtb16(factors);
         lanes.sums[0] = __smlabb(even, even_factors, lanes.sums[0]);
         lanes.sums[2] = __smlatt(even, even_factors, lanes.sums[2]);
@@ -107,7 +106,7 @@ INLINE void store_lanes(int8_t *out, struct lanes lanes, const uint32_t *multipl
 #endif
 }
 
-/* The channels that a core takes in step `next` of going through them LANES at a time, and their constants. */
+/* The channels that a core works on at once, and their constants. */
 struct group {
     int32_t channel, count;
     const int8_t *weights;
@@ -116,6 +115,7 @@ struct group {
     const int8_t *shifts;
 };
 
+/* The group that starts at lane `next`, counted through all blocks. */
 INLINE struct group group_at(const struct depthwise_s8 *layer, const int8_t *weights, int32_t next, int style)
 {
     const int32_t channels = layer->window.in_channels, lane = next & (8 - LANES), block = next - lane;

@@ -9,6 +9,11 @@ INLINE int32_t load_word(const int8_t *from)
     return word;
 }
 
+INLINE int32_t both_halves(int32_t value)
+{
+    return (int32_t)((uint16_t)value * 0x10001u);
+}
+
 /* __sxtb16 widens bytes 0 and 2. These widen bytes 1 and 3: GCC does not merge the rotation into the instruction. */
 INLINE int32_t odd_bytes(int32_t word)
 {

@@ -9,6 +9,7 @@ INLINE int32_t quantise(float value, int32_t zero_point, int32_t low, int32_t hi
     if (!(fabsf(value) < limit)) {
         return value > 0 ? high : low;
     }
+    /* Counting whole halves rounds away from zero; an exact half may then go back. */
     const int32_t halves = (int32_t)(value + value);
     int32_t whole = halves - halves / 2;
     if (to_even && (halves & 1) && (whole & 1) && (float)halves == value + value) {

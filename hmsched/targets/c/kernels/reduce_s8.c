@@ -33,7 +33,9 @@ INLINE void reduce_s8(const struct reduce_s8 *layer, int8_t *out, const int8_t *
         int32_t value = y > 0 ? running[output] : start;
         for (int32_t i = 0; i < reduced.count; i++) {
             const int32_t next = in[output * reduced.output_step + i * reduced.step];
-            value = reduction == REDUCE_MAX ? most(value, next) : reduction == REDUCE_MIN ? least(value, next) : value + next;
+            value = reduction == REDUCE_MAX   ? most(value, next)
+                    : reduction == REDUCE_MIN ? least(value, next)
+                                              : value + next;
         }
         if (y < reduced.height - 1) {
             running[output] = value;

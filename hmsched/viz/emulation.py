@@ -1,0 +1,24 @@
+"""What `verify --qemu` measured, as text."""
+
+from hmsched.plans import Verification
+from hmsched.terminal import printable
+
+_WIDEST_NAME = 48
+
+
+def emulation_lines(result: Verification) -> list[str]:
+    """The instructions of each step, and then the totals."""
+    measured = result.emulation
+    if measured is None:
+        return []
+    lines = ["", f"{'step':>5} {'instructions':>13} {'share':>6}  operator"]
+    for number, (step, count) in enumerate(zip(result.plan.steps, measured.step_instructions, strict=True)):
+        name = step.name if len(step.name) <= _WIDEST_NAME else f"...{step.name[3 - _WIDEST_NAME :]}"
+        share = count / max(measured.instructions, 1)
+        lines.append(printable(f"{number:>5} {count:>13,} {share:>6.1%}  {step.op} {name}"))
+    return [
+        *lines,
+        "",
+        f"One run on a {measured.core} at -O2: {measured.instructions:,} instructions (an emulator's, not cycles), "
+        f"{measured.stack_bytes:,} bytes of stack, {measured.flash_bytes:,} bytes of flash.",
+    ]
