@@ -152,10 +152,6 @@ class Target(ABC):
         """The target's own section of the report. It runs nothing, and the plan may lack its graph."""
         return []
 
-    def remedies(self, plan: Plan) -> list[str]:
-        """What would let a plan need less, for a target whose steps are not the model's nodes."""
-        return []
-
     @abstractmethod
     def write(self, plan: Plan, path: Path) -> None:
         """Write the model for this target's runtime, with the plan in it."""

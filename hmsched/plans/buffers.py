@@ -4,7 +4,7 @@ from bisect import insort
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hmsched.plans.parts import PlacedTensor, Step
+from hmsched.plans.parts import Cascade, PlacedTensor, Step
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,15 @@ def placed_buffers(steps: Sequence[Step], tensors: Sequence[PlacedTensor]) -> tu
         if step.scratch and step.scratch.bytes:
             buffers.append(PlacedBuffer(step.scratch.offset, step.scratch.bytes, number, number))
     return tuple(buffers)
+
+
+def through_cascades(buffers: Sequence[PlacedBuffer], cascades: Sequence[Cascade]) -> tuple[PlacedBuffer, ...]:
+    """A cascade's steps are interleaved, so what one of them uses is held during them all."""
+    around = {step: cascade for cascade in cascades for step in range(cascade.first, cascade.last + 1)}
+    return tuple(
+        replace(buffer, first=around.get(buffer.first, buffer).first, last=around.get(buffer.last, buffer).last)
+        for buffer in buffers
+    )
 
 
 def _around(tensors: list[PlacedTensor]) -> PlacedBuffer:

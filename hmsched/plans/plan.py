@@ -10,7 +10,7 @@ from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph
 from hmsched.graph.core import Scalar
 from hmsched.graph.fuse import FUSION_NOTE
-from hmsched.plans.buffers import PlacedBuffer, placed_buffers
+from hmsched.plans.buffers import PlacedBuffer, placed_buffers, through_cascades
 from hmsched.plans.encoding import NOT_STORED, OPTIONAL, decode, encode, to_text
 from hmsched.plans.options import Options
 from hmsched.plans.parts import Baseline, Body, Cascade, NextSize, PlacedTensor, Step
@@ -108,7 +108,23 @@ class Plan:
     @cached_property
     def buffers(self) -> tuple[PlacedBuffer, ...]:
         """Everything that takes bytes in the arena: tensors that share them count as one, and scratch counts too."""
-        return placed_buffers(self.steps, self.tensors)
+        buffers = placed_buffers(self.steps, [tensor for tensor in self.tensors if tensor.memory != "slow"])
+        return through_cascades(buffers, self.cascades) if self.cascades else buffers
+
+    @cached_property
+    def slow_buffers(self) -> tuple[PlacedBuffer, ...]:
+        """The same for the slow memory."""
+        slow = [tensor for tensor in self.tensors if tensor.memory == "slow"]
+        return through_cascades(placed_buffers((), slow), self.cascades)
+
+    def cascade_at(self, step: int) -> Cascade | None:
+        return next((cascade for cascade in self.cascades if cascade.first <= step <= cascade.last), None)
+
+    def is_live(self, tensor: PlacedTensor, step: int) -> bool:
+        """Whether a tensor takes bytes of the arena at a step, or anywhere in that step's cascade."""
+        during = self.cascade_at(step) or Cascade(step, step)
+        in_arena = tensor.offset is not None and tensor.memory != "slow"
+        return in_arena and tensor.first <= during.last and during.first <= tensor.last
 
     @property
     def options(self) -> Options:
@@ -146,7 +162,7 @@ class Plan:
 
     def live_at(self, step: int) -> list[PlacedTensor]:
         """One tensor for each buffer in the arena at a step, largest first: the newest of those that share it."""
-        live = (t for t in self.tensors if t.first <= step <= t.last and t.offset is not None)
+        live = (tensor for tensor in self.tensors if self.is_live(tensor, step))
         newest = {tensor.buffer: tensor for tensor in sorted(live, key=lambda tensor: tensor.first)}
         return sorted(newest.values(), key=lambda tensor: (-tensor.bytes, tensor.first))
 

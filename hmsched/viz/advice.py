@@ -95,13 +95,37 @@ class _Adviser:
             ),
             (plan.reuse in ("none", "hmcos"), "Let more operators work in place", {"reuse": None}),
             (plan.io == "kept", "Let a run overwrite its inputs", {"io": "shared"}),
-            (self.may_try and not plan.fuse, "If your runtime fuses kernels, count them so", {"fuse": True}),
+            (
+                self.may_try and not plan.fuse and bool(self.target.fusions),
+                "If your runtime fuses kernels, count them so",
+                {"fuse": True},
+            ),
             (plan.reuse != "overlap" and self.may_try, *self._overlap()),
+            *self._own_options(),
         ]
         for applies, words, change in changes:
             options = replace(self.options, **change)
             if applies and (outcome := self._outcome(options)):
                 yield _remedy(words + outcome, self._command("plan", options))
+
+    def _own_options(self) -> Iterator[tuple[bool, str, dict[str, Any]]]:
+        """Those of a target that has its own kernels. Each is offered only if a trial gains by it."""
+        plan, offered = self.plan, self.target.own_options if self.may_try else ()
+        ends = [tensor for tensor in plan.tensors if tensor.name in (*plan.inputs, *plan.outputs)]
+        if "quantized_io" in offered and not plan.quantized_io:
+            is_mixed = any(end.dtype == "float32" for end in ends) and any(t.dtype != "float32" for t in plan.tensors)
+            yield is_mixed, "Pass integers in place of floats", {"quantized_io": True}
+        if "channels_last" in offered and not plan.channels_last:
+            transposes = any(step.op == "Transpose" for step in plan.steps)
+            yield transposes, "Pass images with their channels last", {"channels_last": True}
+        if "slow_ram" in offered:
+            yield (
+                plan.io != "external",
+                "If the input is in a buffer of yours already, leave it there",
+                {"io": "external"},
+            )
+            ample = plan.baselines["file"].arena_bytes
+            yield (plan.slow_limit_bytes or 0) < ample, "If there is a slower memory too, use it", {"slow_ram": ample}
 
     def _pieces(self) -> Iterator[str]:
         """`fit` keeps the inputs and outputs whole, and cannot cut what it does not understand."""

@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 
 from hmsched.plans import Plan
 from hmsched.plans.buffers import PlacedBuffer, live_buffers, skyline
+from hmsched.units import format_size
 from hmsched.viz import chart, style
 from hmsched.viz.arena_boxes import KINDS, LETTERS, SCRATCH, box_of, kind_of, label_boxes, write_key
 from hmsched.viz.curves import Curve, headroom
@@ -19,6 +20,8 @@ from hmsched.viz.outlines import Outline, outlines_of
 from hmsched.viz.style import as_typed, peak_caption
 
 _WASTE = "#e0e2e6"
+_SLOW: dict[str, Any] = {"facecolor": "#c9c2b4", "edgecolor": "#6b6353", "linewidth": 0.4, "alpha": 0.8}
+_SLOW_INCHES = 2.0
 _OVERLAP: dict[str, Any] = {"facecolor": "#e9c6df", "edgecolor": "#7b2d63", "linewidth": 0.4, "hatch": "///////"}
 
 
@@ -28,7 +31,11 @@ def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None,
     boxes, shared = outlines_of(plan)
     buffers = {buffer: box for buffer, box in boxes.items() if buffer.first < shown.stop and buffer.last >= shown.start}
     held = live_buffers(everything, peak)
-    axes = axes or chart.new_axes(4.1 + 0.15 * min(len(held), len(LETTERS) + 1) + (0.15 if shared else 0))
+    height = 4.1 + 0.15 * min(len(held), len(LETTERS) + 1) + (0.15 if shared else 0)
+    if axes is None and plan.slow_buffers:
+        axes, below = chart.new_panels(height, _SLOW_INCHES)
+        _draw_slow_memory(below, plan, shown)
+    axes = axes or chart.new_axes(height)
     top = headroom(plan, plan.arena_bytes)
     unit = chart.frame(axes, shown, top, "Offset")
     kinds = {kind_of(buffer, peak) for buffer in buffers}
@@ -41,6 +48,7 @@ def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None,
         corners = [box_of(common, unit).corners()[[0, 1, 3, 2]] for common in shared]
         axes.add_collection(PolyCollection(corners, **_OVERLAP), autolim=False)
         handles.insert(len(kinds), Patch(**_OVERLAP, label="held by two at once"))
+    handles += chart.cascades(axes, plan, shown)
     handles.append(chart.level(axes, Curve("bound", "arena", plan.arena_bytes), unit))
     if plan.budget_bytes is not None:
         handles.append(chart.level(axes, Curve("budget", "budget", plan.budget_bytes), unit))
@@ -51,6 +59,17 @@ def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None,
     write_key(axes, plan, held)
     label_boxes(axes, plan, buffers, held, unit)
     return chart.figure_of(axes)
+
+
+def _draw_slow_memory(axes: Axes, plan: Plan, shown: range) -> None:
+    size = plan.slow_bytes or 0
+    unit = chart.frame(axes, shown, 1.06 * size, "Offset")
+    corners = [box_of(buffer, unit).corners()[[0, 1, 3, 2]] for buffer in plan.slow_buffers]
+    axes.add_collection(PolyCollection(corners, **_SLOW), autolim=False)
+    chart.cascades(axes, plan, shown)
+    read, written = (format_size(own or 0) for own in (plan.slow_read_bytes, plan.slow_written_bytes))
+    chart.headings(axes, f"The slow memory: {size:,} bytes", f"Each run reads {read} and writes {written}")
+    chart.legend(axes, [Patch(label="one tensor", **_SLOW), chart.level(axes, Curve("bound", "used", size), unit)])
 
 
 def _draw_boxes(axes: Axes, buffers: Mapping[PlacedBuffer, Outline], peak: int, unit: int, steps: int) -> None:

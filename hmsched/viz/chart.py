@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
@@ -23,6 +24,7 @@ from hmsched.viz.style import user_of_scratch
 WIDTH_INCHES = 8.0
 _USUAL_STEPS = 60
 _MOST_USERS = 3
+_CASCADE = "#eee8f7"
 # Widths and dashes differ too, so that the lines can be told apart in grey.
 LOOKS: dict[str, dict[str, Any]] = {
     "plan": {"color": style.BLUE, "linewidth": 1.4, "zorder": 4},
@@ -45,6 +47,12 @@ class _ShownFigure(Figure):
 
 def new_axes(height_inches: float) -> Axes:
     return _ShownFigure(figsize=(WIDTH_INCHES, height_inches), layout="constrained").add_subplot()
+
+
+def new_panels(upper_inches: float, lower_inches: float) -> tuple[Axes, Axes]:
+    figure = _ShownFigure(figsize=(WIDTH_INCHES, upper_inches + lower_inches), layout="constrained")
+    upper, lower = figure.subplots(2, height_ratios=[upper_inches, lower_inches])
+    return upper, lower
 
 
 def figure_of(axes: Axes) -> Figure:
@@ -88,6 +96,15 @@ def level(axes: Axes, curve: Curve, unit: int) -> Artist:
     if curve.bytes / unit > float(axes.get_ylim()[1]):
         text += ", off the chart"
     return axes.axhline(curve.bytes / unit, label=text, **LOOKS[curve.kind])
+
+
+def cascades(axes: Axes, plan: Plan, shown: range) -> list[Artist]:
+    """A band behind each cascade, and the legend's entry for them."""
+    look: dict[str, Any] = {"facecolor": _CASCADE, "edgecolor": "white", "linewidth": 1.2}
+    inside = [own for own in plan.cascades if own.first < shown.stop and own.last >= shown.start]
+    for cascade in inside:
+        axes.axvspan(cascade.first - 0.5, cascade.last + 0.5, zorder=0, **look)
+    return [Patch(label="a cascade, whose\nsteps run by rows", **look)] if inside else []
 
 
 def scratch_label(plan: Plan, shown: range) -> str:

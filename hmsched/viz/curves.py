@@ -26,7 +26,8 @@ def curves_of(plan: Plan) -> list[Curve]:
     """The plan's own curve, then the other orders', the lower bound and the budget."""
     start = input_bytes(plan.buffers)
     planned = (start, *(step.live_bytes for step in plan.steps))
-    curves = [Curve("plan", f"{ORDER_NAMES.get(plan.scheduler, plan.scheduler)} (planned)", plan.peak_bytes, planned)]
+    names = ORDER_NAMES if target_of(plan).keeps_nodes else {plan.scheduler: "by rows", "file": "every tensor whole"}
+    curves = [Curve("plan", f"{names.get(plan.scheduler, plan.scheduler)} (planned)", plan.peak_bytes, planned)]
     for name, other in plan.baselines.items():
         if owner := target_of(plan).stock_planners.get(name):
             curves.append(Curve("other", f"{owner}'s arena", other.arena_bytes))
@@ -38,7 +39,7 @@ def curves_of(plan: Plan) -> list[Curve]:
             remark = twin and f"same as {'planned' if twin is curves[0] else twin.name}"
             if not twin and len(other.live_bytes) not in (0, len(plan.steps)):
                 remark = f"{len(other.live_bytes):,} steps, scaled"
-            curves.append(Curve(kind, ORDER_NAMES.get(name, name), other.peak_bytes, live, remark or ""))
+            curves.append(Curve(kind, names.get(name, name), other.peak_bytes, live, remark or ""))
     curves.append(Curve("bound", "lower bound", plan.peak_lower_bound))
     return curves + ([] if plan.budget_bytes is None else [Curve("budget", "budget", plan.budget_bytes)])
 

@@ -1,6 +1,7 @@
 """The boxes and arrows that both Graphviz views are made of."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from hmsched.plans import PlacedTensor, Plan
 from hmsched.units import format_size
@@ -33,7 +34,7 @@ class Diagram:
         for ends, tensor, read_at in self._reads():
             if ends[0] != ends[1]:
                 self.flows.setdefault(ends, {})[tensor.name] = tensor
-                if tensor.first <= self._peak <= read_at and tensor.offset is not None:
+                if plan.is_live(replace(tensor, last=read_at), self._peak):
                     self._at_peak.setdefault(ends, {})[tensor.name] = tensor
 
     def node_of(self, step: int) -> str:
@@ -59,6 +60,7 @@ class Diagram:
 
     def step_node(self, number: int, brief: bool = False) -> str:
         step, is_peak = self.plan.steps[number], number == self._peak
+        cascade = self.plan.cascade_at(number)
         ink, faint = ("white", "white") if is_peak else (None, style.GREY)
         live = f"{'peak' if is_peak else 'live'} {format_size(step.live_bytes)}"
         heading = f"{number}: {as_typed(step.op, 40)}" + ("" if brief and not is_peak else f" · {live}")
@@ -67,6 +69,11 @@ class Diagram:
             styled(as_typed(step.module_beyond_name or "", self._name_length), ink, 8),
             styled(as_typed(step.name, self._name_length), faint, 8),
             styled(kernel_of(step), ink or style.BLUE, 8),
+            styled(
+                f"by rows, with {numbered('step', cascade.first, cascade.last)}" if cascade else "",
+                ink or style.PURPLE,
+                8,
+            ),
         )
         fill = style.VERMILION if is_peak else None
         tooltip = f"{as_typed(step.name)}\n{step.live_bytes:,} bytes live"
@@ -141,7 +148,7 @@ class Diagram:
                 format_size(sum(each.bytes for each in tensors)),
             )
         text = label(styled(heading), styled(detail + outside, style.GREY, 8))
-        is_live = any(each.first <= self._peak <= each.last and each.offset is not None for each in tensors)
+        is_live = any(self.plan.is_live(each, self._peak) for each in tensors)
         ink, fill = (style.VERMILION, style.PALE_ORANGE) if is_live else (style.BLUE, style.PALE_BLUE)
         return statement(node, label=text, tooltip=_listed(tensors), style="filled", color=ink, fillcolor=fill)
 

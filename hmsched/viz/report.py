@@ -9,7 +9,7 @@ from hmsched.plans.parts import NextSize
 from hmsched.targets import target_of
 from hmsched.terminal import printable, shortened, table
 from hmsched.units import format_shape, format_size
-from hmsched.viz.style import counted
+from hmsched.viz.style import counted, shape_of
 from hmsched.viz.training import peak_split
 from hmsched.viz.verdict import verdict
 
@@ -62,7 +62,7 @@ def _largest(plan: Plan) -> list[str]:
 
 
 def _heading(plan: Plan) -> str:
-    inputs = [tensor for tensor in plan.tensors if tensor.first < 0]
+    inputs = [tensor for tensor in plan.tensors if tensor.first < 0 and tensor.name in plan.inputs]
     if len(inputs) == 1:
         given = f"input {format_shape(inputs[0].shape)} {inputs[0].dtype}"
     else:
@@ -77,6 +77,8 @@ def _heading(plan: Plan) -> str:
 
 
 def _orders(plan: Plan) -> list[str]:
+    if not target_of(plan).keeps_nodes:
+        return []
     figures = {
         name: (order.peak_bytes, order.arena_bytes) for name, order in plan.baselines.items() if name in ORDER_NAMES
     }
@@ -110,11 +112,18 @@ def _peak(plan: Plan) -> list[str]:
     where = f"at step {number}, {printable(step.op)} {shortened(step.name, 70)}" if step else "before the first step"
     if step and step.module_beyond_name:
         where += f" in {shortened(step.module_beyond_name, 70)}"
+    if cascade := plan.cascade_at(number):
+        where = f"in the cascade of steps {cascade.first} to {cascade.last}"
     rows = [["tensor", "shape", "type", "size", "made by", "last read by"]]
     rows += [_row(plan, tensor) for tensor in live[:_SHOWN_TENSORS]]
     if rest := live[_SHOWN_TENSORS:]:
         rows.append([f"and {len(rest):,} more", "", "", format_size(sum(tensor.bytes for tensor in rest)), "", ""])
-    if step and step.scratch:
+    if cascade:
+        if scratches := [own.scratch.bytes for own in plan.steps[cascade.first : cascade.last + 1] if own.scratch]:
+            rows.append(
+                [f"(scratch of {counted(len(scratches), 'step')})", "", "", format_size(sum(scratches)), "", ""]
+            )
+    elif step and step.scratch:
         what = "its bodies" if step.bodies else f"scratch for {step.kernel}" if step.kernel else "scratch"
         rows.append([f"({what})", "", "", format_size(step.scratch.bytes), "", ""])
     if twice := overlapping_bytes(plan.buffers, number):
@@ -148,7 +157,7 @@ def _row(plan: Plan, tensor: PlacedTensor) -> list[str]:
     def step(number: int) -> str:
         return f"{number} {shortened(plan.steps[number].op, 24)}"
 
-    shape = f"<={format_shape(tensor.shape)}" if tensor.bounded else format_shape(tensor.shape)
+    shape = shape_of(tensor).replace("≤", "<=")
     maker = "(input)" if tensor.first < 0 else step(tensor.first)
     reader = {len(plan.steps): "(the end)", tensor.first: "(nobody)"}.get(tensor.last) or step(tensor.last)
     return [shortened(tensor.name), shape, tensor.dtype, format_size(tensor.bytes), maker, reader]

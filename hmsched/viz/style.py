@@ -30,6 +30,10 @@ def numbered(noun: str, first: int, last: int) -> str:
 
 
 def shape_of(tensor: PlacedTensor) -> str:
+    if tensor.rows is not None:
+        return f"{counted(tensor.rows, 'row')} of {format_shape(tensor.shape)}"
+    if tensor.memory == "slow":
+        return f"{format_shape(tensor.shape)} (slow)"
     return f"≤{format_shape(tensor.shape)}" if tensor.bounded else format_shape(tensor.shape)
 
 
@@ -51,6 +55,8 @@ def peak_caption(plan: Plan) -> str:
     number, size = plan.peak_step, format_size(plan.peak_bytes)
     if number < 0:
         return f"Peak {size}, before the first step"
+    if cascade := plan.cascade_at(number):
+        return f"Peak {size} in the cascade of steps {cascade.first} to {cascade.last}"
     step = plan.steps[number]
     kernel = f" ({kernel_of(step)})" if kernel_of(step) else ""
     where = f"in {as_typed(step.module_beyond_name, 60)}" if step.module_beyond_name else as_typed(step.name, 60)

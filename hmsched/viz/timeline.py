@@ -43,6 +43,7 @@ def timeline_figure(plan: Plan, *, around: Around = None, steps: int | None = No
     if plan.peak_step in shown:
         dot: dict[str, Any] = {"color": style.VERMILION, "markeredgecolor": "white", "zorder": 6, "clip_on": False}
         axes.plot(plan.peak_step, plan.peak_bytes / unit, "o", **dot)
+    handles += chart.cascades(axes, plan, shown)
     axes.grid(axis="y", color=style.SILVER, linewidth=0.4)
     axes.set_axisbelow(True)
     chart.headings(axes, f"{as_typed(plan.model, 50)}: live memory by step", peak_caption(plan))

@@ -16,6 +16,8 @@ def validity(plan: Plan) -> str:
                 "These figures hold for the planned file, which -o writes. "
                 f"{printable(plan.model)} as it is needs {_bytes(stock.ram_bytes)} of RAM."
             )
+    if not target_of(plan).keeps_nodes:
+        return f"These figures hold for the code that `hmsched compile` writes for {printable(plan.model)}."
     return f"These figures hold for {printable(plan.model)} in this plan's order, as -o writes it."
 
 
@@ -93,7 +95,8 @@ def _today(plan: Plan) -> tuple[int, str]:
     for name, owner in target_of(plan).stock_planners.items():
         if name in plan.baselines:
             return plan.baselines[name].arena_bytes, f"{owner}'s own plan"
-    return plan.baselines["file"].arena_bytes, "the file's order"
+    what = "the file's order" if target_of(plan).keeps_nodes else "with every tensor whole"
+    return plan.baselines["file"].arena_bytes, what
 
 
 def _saving(plan: Plan) -> str:

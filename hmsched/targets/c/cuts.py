@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmsched.targets.c.rows import Counts, Flow, Stage
+from hmsched.targets.c.network import Counts
+from hmsched.targets.c.rows import Flow, Stage
 
 MOST_STEPS = 100  # of a cascade: each step takes three bytes of stack
-_MOST_WORK = 900_000  # turns that are played to estimate the cascades: a few seconds
-_STEP_WORK = 100  # what each estimate adds to that
+_ESTIMATE_TURNS = 100  # an estimate takes as long as playing so many turns
 _USEFUL = 1.25  # times the least so far: a cascade whose rings alone need more is of no use
 
 
@@ -30,13 +30,15 @@ HOPEFUL: Estimate = attrgetter("live_bytes")
 CAUTIOUS: Estimate = attrgetter("cautious_bytes")
 
 
-def candidates(flow: Flow, room: int = 0) -> list[Candidate]:
-    """Every single step, and the cascades that end at the narrowest cuts and might fit `room` or be the smallest."""
+def candidates(flow: Flow, most_turns: float, room: int = 0) -> tuple[list[Candidate], bool]:
+    """Every single step, and the cascades that might fit `room` or be the smallest; and whether those are all."""
     count = len(flow.network.steps)
     held = [sum(flow.sizes[name] for name in flow.held_across(cut)) for cut in range(count + 1)]
     found = [next(_ending_at(flow, range(number, number + 1), held)) for number in range(count)]
     work, ceiling = 0, inf
-    for tried, stop in enumerate(sorted(range(2, count + 1), key=held.__getitem__), 1):
+    for tried, stop in enumerate(_by_promise(held), 1):
+        if work >= most_turns:
+            return sorted(found, key=_by_end), False
         steps = range(max(0, stop - MOST_STEPS), stop)
         while not flow.can_cascade(steps):
             steps = steps[1:]
@@ -45,13 +47,26 @@ def candidates(flow: Flow, room: int = 0) -> list[Candidate]:
             if own.inner_bytes > ceiling:
                 break
             found.append(own)
-            work += _STEP_WORK
-        if work > _MOST_WORK:
-            break
+            work += _ESTIMATE_TURNS
         if tried.bit_count() == 1:
             found.sort(key=_by_end)
             ceiling = max(room, _USEFUL * least_bytes(found, CAUTIOUS))
-    return sorted(found, key=_by_end)
+    return sorted(found, key=_by_end), True
+
+
+def _by_promise(held: list[int]) -> list[int]:
+    """The cuts at which a cascade may end: first each that is the narrowest so far, then the other narrows."""
+    records, lowest = set(), inf
+    for cut in range(held.index(max(held)), len(held)):
+        if held[cut] < lowest:
+            records.add(cut)
+            lowest = held[cut]
+
+    def rank(cut: int) -> tuple[bool, bool, int]:
+        is_narrow = held[cut] == min(held[cut - 1 : cut + 2])
+        return not (is_narrow and cut in records), not is_narrow, held[cut]
+
+    return sorted(range(2, len(held)), key=rank)
 
 
 def _by_end(own: Candidate) -> tuple[int, int]:

@@ -15,7 +15,8 @@ from hmsched.arena.buffers import Buffer
 from hmsched.arena.groups import Groups, Leeway, live_together
 from hmsched.arena.overlapping import pack_groups, pack_quickly
 from hmsched.clock import Clock
-from hmsched.targets.c.rows import Counts, Extent, Flow, Stage
+from hmsched.targets.c.network import Counts
+from hmsched.targets.c.rows import Extent, Flow, Stage
 from hmsched.units import round_up
 
 Key = str | int  # a tensor by its name, or a step's scratch by the step's number

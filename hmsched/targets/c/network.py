@@ -7,8 +7,11 @@ from math import lcm, prod
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hmsched.targets.c.layers import Array, Image, Layer, Move, Rounding, Transpose
+
+Counts = NDArray[np.int64]
 
 
 class Span(NamedTuple):
@@ -17,6 +20,14 @@ class Span(NamedTuple):
     tensor: str
     start: int
     stop: int
+
+
+class Reading(NamedTuple):
+    """How a step's turns go through one tensor."""
+
+    reached: Counts  # for each turn, the end of what has been read
+    floors: Counts  # after each number of turns, the first byte that is still to be read
+    total_bytes: int  # of all the rows that they are handed
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +57,23 @@ class Step:
         for position, row in layer.reads(y):
             row_bytes = images[position].row_bytes
             yield Span(self.inputs[position], row * row_bytes, (row + 1) * row_bytes)
+
+    @cached_property
+    def readings(self) -> Mapping[str, Reading]:
+        turns, images = self.layer.turns, dict(zip(self.inputs, self.layer.inputs, strict=True))
+        starts = {name: [image.size_bytes] * (turns + 1) for name, image in images.items()}
+        stops = {name: [0] * turns for name in images}
+        totals = dict.fromkeys(images, 0)
+        for y in range(turns):
+            for name, start, stop in self.reads(y):
+                starts[name][y], stops[name][y] = min(starts[name][y], start), max(stops[name][y], stop)
+                totals[name] += stop - start
+        if isinstance(self.layer, Transpose):  # a planar source is handed to every turn, but read once
+            totals[self.inputs[0]] = self.layer.source.size_bytes
+        return {
+            name: Reading(np.maximum.accumulate(stops[name]), np.minimum.accumulate(starts[name][::-1])[::-1], total)
+            for name, total in totals.items()
+        }
 
     def writes(self, y: int) -> Span:
         """What turn `y` may write."""

@@ -1,12 +1,15 @@
 """From a graph to its `Plan` under the target `c`, and from such a plan back to its layers."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from hmsched import plans
 from hmsched.errors import Error
 from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph
+from hmsched.graph.modules import module_in_names
 from hmsched.plans import Baseline, Cascade, Options, PlacedTensor, Plan, Scratch
+from hmsched.plans.buffers import input_bytes, occupied_bytes
 from hmsched.plans.plan import recorded
 from hmsched.targets.c.layers import Move
 from hmsched.targets.c.layout import Demand, lay_out
@@ -32,21 +35,24 @@ def plan_rows(graph: Graph, options: Options) -> Plan:
         )
     if not network.steps:
         raise Error("it computes nothing, so there is no code to write; check that the file is the one you meant")
-    solution = _solve(network, options)
-    return _record(solution, graph, options, state, _baseline(network, options))
-
-
-def _solve(network: Network, options: Options) -> Solution:
-    orders = {"file": [network], "rpo": [network.depth_first()]}.get(
-        options.scheduler, [network, network.depth_first()]
-    )
-    distinct = {order.steps: order for order in orders}.values()
-    flows = [Flow(order, options.io, options.reuse == "overlap") for order in distinct]
     room = min((limit for limit in (options.ram, options.budget) if limit is not None), default=None)
-    search = Search(flows, options.align or 1, room or 0)
+    flows = [Flow(order, options.io, options.reuse == "overlap") for order in _orders(network, options.scheduler)]
+    search = Search(flows, options.align or 1, options.time_limit, room or 0)
     if room is None:
-        return search.smallest()
-    return search.within(room) if options.slow_ram is None else in_two_memories(search, room, options.slow_ram)
+        solution = search.smallest()
+    elif options.slow_ram is None:
+        solution = search.within(room)
+    else:
+        solution = in_two_memories(search, room, options.slow_ram)
+    plan = _record(solution, graph, options, state, _baseline(network, options))
+    return replace(plan, timed_out=search.is_cut_short)
+
+
+def _orders(network: Network, scheduler: str) -> list[Network]:
+    if scheduler == "file":
+        return [network]
+    depth_first = network.depth_first()
+    return [depth_first] if scheduler == "rpo" or depth_first.steps == network.steps else [network, depth_first]
 
 
 def _baseline(network: Network, options: Options) -> Baseline:
@@ -67,10 +73,10 @@ def _record(solution: Solution, graph: Graph, options: Options, state: dict[str,
     bound = _lower_bound(demand.flow, has_slow)
     arena_bound = round_up(bound, options.align or 1)
     read_bytes, written_bytes = slow_traffic(solution)
-    return Plan(
+    plan = Plan(
         **recorded(graph, options),
         state=FrozenDict(state),
-        peak_bytes=demand.peak_bytes(fast.offsets),
+        peak_bytes=0,
         peak_lower_bound=bound,
         arena_bytes=fast.size,
         arena_lower_bound=arena_bound,
@@ -83,9 +89,12 @@ def _record(solution: Solution, graph: Graph, options: Options, state: dict[str,
         slow_read_bytes=read_bytes if has_slow else None,
         slow_written_bytes=written_bytes if has_slow else None,
         cascades=tuple(Cascade(steps[0], steps[-1]) for steps in demand.cutting if len(steps) > 1),
-        steps=_steps(solution, graph),
+        steps=tuple(_steps(solution, graph)),
         tensors=_tensors(solution, graph, has_slow),
     )
+    live = occupied_bytes(plan.buffers, len(plan.steps))
+    steps = tuple(replace(step, live_bytes=size) for step, size in zip(plan.steps, live, strict=True))
+    return replace(plan, steps=steps, peak_bytes=max(*live, input_bytes(plan.buffers)))
 
 
 def _lower_bound(flow: Flow, has_slow: bool) -> int:
@@ -101,26 +110,21 @@ def _lower_bound(flow: Flow, has_slow: bool) -> int:
     return bound
 
 
-def _steps(solution: Solution, graph: Graph) -> tuple[plans.Step, ...]:
-    demand, offsets = solution.demand, solution.fast.offsets
-    nodes = {node.name: node for node in graph.nodes}
-    steps = []
-    for stage, live in zip(demand.stages, demand.live_bytes(offsets), strict=True):
-        for number in stage.steps:
-            step = demand.flow.network.steps[number]
-            node = nodes.get(step.name)
-            planned = plans.Step(
-                name=step.name,
-                op=step.op,
-                inputs=tuple(dict.fromkeys(step.inputs)),
-                outputs=(step.output,),
-                live_bytes=int(live[stage.times[number]].max(initial=0)),
-                scratch=Scratch(offsets[number], step.layer.scratch_bytes) if number in offsets else None,
-                fused=step.fused,
-                node=node,
-            )
-            steps.append(planned)
-    return tuple(steps)
+def _steps(solution: Solution, graph: Graph) -> Iterator[plans.Step]:
+    offsets, nodes = solution.fast.offsets, {node.name: node for node in graph.nodes}
+    for number, step in enumerate(solution.demand.flow.network.steps):
+        node = nodes.get(step.name)
+        yield plans.Step(
+            name=step.name,
+            op=step.op,
+            inputs=tuple(dict.fromkeys(step.inputs)),
+            outputs=(step.output,),
+            live_bytes=0,
+            scratch=Scratch(offsets[number], step.layer.scratch_bytes) if number in offsets else None,
+            fused=step.fused,
+            module=node and (node.module or module_in_names(node.name, node.outputs)),
+            node=node,
+        )
 
 
 def _tensors(solution: Solution, graph: Graph, has_slow: bool) -> tuple[PlacedTensor, ...]:

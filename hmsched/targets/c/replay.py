@@ -9,9 +9,9 @@ import numpy as np
 
 from hmsched.plans import Plan
 from hmsched.targets.c.layers import Move
-from hmsched.targets.c.network import Network, Span, Step
+from hmsched.targets.c.network import Counts, Network, Span, Step
 from hmsched.targets.c.planning import cutting_of
-from hmsched.targets.c.rows import Counts, Flow, Stage
+from hmsched.targets.c.rows import Flow, Stage
 
 _NOTHING = -1
 

@@ -10,11 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hmsched.targets.c.layers import Move, Transpose
-from hmsched.targets.c.network import Network, Step
+from hmsched.targets.c.layers import Move
+from hmsched.targets.c.network import Counts, Network, Step
 from hmsched.units import round_up
-
-Counts = NDArray[np.int64]
 
 _WHOLE_IMAGE = 2**20  # the unit in which a `Pace` is counted
 
@@ -26,7 +24,6 @@ class Link(NamedTuple):
     maker: int  # -1 for an input
     needs: list[int]  # for each turn, how many turns the maker must have done
     floors: Counts  # after each number of turns, the first byte that is still to be read
-    traffic_bytes: int  # of all the rows that its turns are handed
 
 
 class Pace(NamedTuple):
@@ -44,7 +41,7 @@ class Extent(NamedTuple):
 
     @property
     def live_bytes(self) -> Counts:
-        return np.maximum(self.stop - self.start, 0)
+        return np.asarray(np.maximum(self.stop - self.start, 0))
 
 
 class Flow:
@@ -70,22 +67,12 @@ class Flow:
             self.paces.append(Pace(round(max(delays[number], 0) * _WHOLE_IMAGE) + stride, stride))
 
     def _link(self, step: Step, name: str) -> Link:
-        turns, size = step.layer.turns, self.sizes[name]
-        starts, stops, traffic = [size] * (turns + 1), [0] * turns, 0
-        for y in range(turns):
-            for tensor, start, stop in step.reads(y):
-                if tensor == name:
-                    starts[y], stops[y] = min(starts[y], start), max(stops[y], stop)
-                    traffic += stop - start
-        maker = self.network.makers.get(name, -1)
-        reached = np.maximum.accumulate(stops)
+        maker, reading = self.network.makers.get(name, -1), step.readings[name]
         if maker >= 0 and self.network.steps[maker].layer.consumes:
-            needs = (reached > 0) * self.turns[maker]
+            needs = (reading.reached > 0) * self.turns[maker]
         else:
-            needs = -(-reached // self.network.images[name].row_bytes)
-        if isinstance(step.layer, Transpose):
-            traffic = size  # a planar source is handed to every turn, but read once
-        return Link(name, maker, needs.tolist(), np.minimum.accumulate(starts[::-1])[::-1], traffic)
+            needs = -(-reading.reached // self.network.images[name].row_bytes)
+        return Link(name, maker, needs.tolist(), reading.floors)
 
     def _lag(self, link: Link) -> float:
         """How far the maker runs ahead of the reader, as a share of the image."""
@@ -114,9 +101,9 @@ class Flow:
 
     def traffic_bytes(self, name: str) -> tuple[int, int]:
         """How much of a tensor that is held whole one run reads, and how much it writes."""
-        links = (link for reader in self.network.readers[name] for link in self.links[reader])
+        readers = (self.network.steps[reader] for reader in self.network.readers[name])
         written = self.sizes[name] if name in self.network.makers else 0
-        return sum(link.traffic_bytes for link in links if link.tensor == name), written
+        return sum(reader.readings[name].total_bytes for reader in readers), written
 
     def can_cascade(self, steps: range) -> bool:
         """A state's new value cannot be made while the old one, in the same bytes, is still being read."""

@@ -1,4 +1,4 @@
-"""The search for cascades and offsets. Counts bound it, not time, so the same model gives the same plan."""
+"""The search for cascades and offsets. It counts its work and reads no clock, so its result repeats."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -12,7 +12,9 @@ _SLACKS = (1, 1.01, 1.03, 1.06, 1.1, 1.2)  # how far above the least estimate a 
 _DESCENT = 0.985  # by which the stages' limit falls, while a cutting's layout is over the user's
 _CLOSE = 1.002  # a layout within this of its estimate ends the search
 _MOST_TRIES = 24
-_MOST_WORK = 3_000_000  # buffers times pairs of them, of all the layouts that are searched: a few seconds
+# What a second of the time limit stands for. Together they take about half of it on a desktop's core.
+_TURNS_A_SECOND = 160_000  # that are played to estimate cascades
+_PACKING_A_SECOND = 300_000  # buffers times pairs of them, of the layouts that are searched
 
 Cutting = tuple[Flow, tuple[range, ...]]
 
@@ -28,9 +30,12 @@ class Solution(NamedTuple):
 class Search:
     """Over some orders of one network's steps. The estimates leave out gaps, and the drift of results that trail."""
 
-    def __init__(self, flows: Sequence[Flow], alignment: int, room: int = 0) -> None:
+    def __init__(self, flows: Sequence[Flow], alignment: int, seconds: float, room: int = 0) -> None:
         self.alignment = alignment
-        self.candidates = {flow: candidates(flow, room) for flow in flows}
+        self._most_packing, self._most_tries = _PACKING_A_SECOND * seconds, min(1 + 3 * seconds, _MOST_TRIES)
+        found = {flow: candidates(flow, _TURNS_A_SECOND * seconds / len(flows), room) for flow in flows}
+        self.candidates = {flow: own for flow, (own, _) in found.items()}
+        self.is_cut_short = not all(is_complete for _, is_complete in found.values())
         self._least = {
             (flow, estimate): least_bytes(found, estimate)
             for estimate in (HOPEFUL, CAUTIOUS)
@@ -44,14 +49,14 @@ class Search:
         cuttings = ((limit, cutting) for limit in limits for cutting in self._cuttings(limit, crowded=True))
         tried: dict[Cutting, Solution] = {}
         for limit, cutting in cuttings:
-            if len(tried) == _MOST_TRIES or any(own.fast.size <= limit * _CLOSE for own in tried.values()):
+            if len(tried) >= self._most_tries or any(own.fast.size <= limit * _CLOSE for own in tried.values()):
                 break
             if cutting not in tried:
                 tried[cutting] = self._laid_out(Demand(*cutting), searches=False)
         best, *_ = ranked = sorted(tried.values(), key=lambda own: own.fast.size)
         work = 0
         for demand, _, _ in ranked:
-            if demand.peak_bytes(demand.sizes) * _CLOSE < best.fast.size and work < _MOST_WORK:
+            if demand.peak_bytes(demand.sizes) * _CLOSE < best.fast.size and work < self._most_packing:
                 work += _work(demand)
                 best = min(best, self._laid_out(demand), key=lambda own: own.fast.size)
         return best
@@ -61,11 +66,11 @@ class Search:
         tried: set[Cutting] = set()
         limit, work = room, 0
         fitting: list[Solution] = []
-        while limit >= self.least_bytes and len(tried) < _MOST_TRIES and not fitting:
+        while limit >= self.least_bytes and len(tried) < self._most_tries and not fitting:
             for cutting in sorted(self._cuttings(limit, crowded=False), key=lambda own: _cascades(own[1])):
                 if cutting not in tried and not fitting:
                     tried.add(cutting)
-                    solution = self._laid_out(demand := Demand(*cutting), searches=work < _MOST_WORK)
+                    solution = self._laid_out(demand := Demand(*cutting), searches=work < self._most_packing)
                     work += _work(demand)
                     fitting += [solution] if solution.fast.size <= room else []
             limit = min(limit - 1, int(limit * _DESCENT))

@@ -54,9 +54,6 @@ class GeneratedC(Target):
     def describe(self, plan: Plan) -> list[str]:
         return [*report.cascade_lines(plan), *report.slow_lines(plan)]
 
-    def remedies(self, plan: Plan) -> list[str]:
-        return report.remedies(plan)
-
     def write(self, plan: Plan, path: Path) -> None:
         raise Error(f"a plan for the target c is run by its own code, not from a {path.suffix} file; write NAME.c")
 
