@@ -22,7 +22,7 @@ class PrecedenceSearch:
 
     def __init__(self, sizes: Sequence[int], clashes: Sequence[Clash]) -> None:
         self._sizes, self._clashes = sizes, clashes
-        self._group, self._other, self._low, self._high = np.array(clashes, np.int64).reshape(-1, 4).T
+        self._group, self._other, self._low, self._high = np.array(clashes, np.int64).reshape(-1, 4).T.copy()
         self._blame = np.ones(len(sizes))
         self._rng = np.random.default_rng(0)
         self._above: list[list[tuple[int, int]]] = []  # of each group: those decided to lie higher, and by how much
@@ -78,11 +78,12 @@ class PrecedenceSearch:
 
     def _next_orders(self, noise: NDArray[np.float64]) -> tuple[list[_Order], _Order | None]:
         """All that are forced; or else one side of the tightest clash, and its other side."""
-        lowest, highest = np.array(self._lowest), np.array(self._highest)
+        lowest = np.fromiter(self._lowest, np.int64, len(self._sizes))
+        play = np.fromiter(self._highest, np.int64, len(self._sizes)) - lowest
         group, other = self._group, self._other
-        room_above = highest[group] - lowest[other] - self._high
-        room_below = highest[other] - lowest[group] + self._low
-        at_lowest, at_highest = lowest[group] - lowest[other], highest[group] - highest[other]
+        at_lowest, group_play, other_play = lowest[group] - lowest[other], play[group], play[other]
+        at_highest = at_lowest + group_play - other_play
+        room_above, room_below = at_lowest + group_play - self._high, self._low - at_lowest + other_play
         must_be_above = (room_below < 0) & (np.minimum(at_lowest, at_highest) < self._high)
         must_be_below = (room_above < 0) & (np.maximum(at_lowest, at_highest) > self._low)
         forced = [self._sides(index)[0] for index in np.flatnonzero(must_be_above).tolist()]

@@ -1,6 +1,7 @@
 """Trailing, nesting and updating: how the storages of a memory model may overlap, whatever the order."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from math import lcm
 from typing import NamedTuple
 
@@ -60,6 +61,15 @@ class Overlaps:
             for use, takeovers in zip(self.model.uses, self.takeovers, strict=True)
             for takeover in takeovers
         )
+
+    @cached_property
+    def holders_by_origin(self) -> dict[int, list[int]]:
+        """For each storage whose bytes are copied, all that hold some of them."""
+        holders: dict[int, list[int]] = {}
+        for index in self.nested_storages:
+            for origin in dict.fromkeys(piece.origin for piece in self.pieces[index]):
+                holders.setdefault(origin, []).append(index)
+        return holders
 
     def agreeing_shifts(self, storage: int, other: int) -> list[int]:
         """The places, from `storage`'s start, at which `other` would overlap it only where both hold the same."""

@@ -19,7 +19,8 @@ class Timeline:
 
     @property
     def peak(self) -> int:
-        return max(self.model.input_bytes, max(self.during, default=0))
+        """The most that is live at a step, before the first or after the last."""
+        return max(self.model.input_bytes, max(self.during, default=0), self.before[-1])
 
     def reorder(self, start: int, steps: Sequence[int]) -> None:
         """Put the steps from `start` on into another order."""

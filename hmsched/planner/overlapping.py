@@ -53,14 +53,21 @@ def search_overlapping(search: Search, model: MemoryModel, clock: Clock) -> Foun
         timelines = list({tuple(each.order): each for each in (searched, *starts.values())}.values())
     peak_bound = _peak_bound(overlaps, timelines[0], arena_bound, clock)
 
-    packer = _Packer(search, overlaps, clock.share(0.6))
-    winner = packer.best_of(timelines)
-    placement = _placement(winner, search, clock)
-    # Ties can cost more than they save, and the exact solver knows none: never do worse than without overlap.
-    if winner.layout.size > arena_bound and _plain_bound(placement, search, clock) < winner.layout.size:
-        apart = search.run(model, clock).placement
-        rival = _Packer(search, overlaps, clock).first_round([Timeline(relaxed, apart.timeline.order)], winner)
-        placement = min(_placement(rival, search, clock), apart, key=lambda each: each.layout.size)
+    winner = _Packer(search, overlaps, clock.share(0.6)).best_of(timelines)
+    # Ties can cost more than they save, and the solver for boxes knows none: never do worse than without overlap.
+    apart = [each for name, each in plain.items() if search.scheduler in (name, "hierarchical")]
+    if search.allocator != "best":  # their layouts are not this allocator's
+        apart = []
+    if winner.layout.size > arena_bound and _may_need_less_apart(winner, search, clock):
+        apart = [search.run(model, clock).placement]
+        if clock.expired():
+            clock.give_up()
+        else:
+            winner = _Packer(search, overlaps, clock).first_round([Timeline(relaxed, apart[0].timeline.order)], winner)
+    placement = min(apart, key=lambda each: each.layout.size, default=None)
+    if placement is None or winner.layout.size <= placement.layout.size:
+        same_order = (each for each in (*apart, *plain.values()) if each.timeline.order == winner.order.timeline.order)
+        placement = _with_layout(next(same_order, None) or search.pack(winner.order.timeline, clock), winner)
     return replace(Found.beside(plain, placement, cells.cell_of, peak_bound, arena_bound), may_overlap=True)
 
 
@@ -82,16 +89,23 @@ def _peak_bound(overlaps: Overlaps, timeline: Timeline, arena_bound: int, clock:
     model = overlaps.model
     if model.rounded(overlaps.alignment) is model:
         return arena_bound
+    if clock.expired():
+        clock.give_up()
+        return max(storage.bytes for storage in model.storages)
     return min(arena_bound, quick_bound(Timeline(relaxed_model(overlaps, 1), timeline.order), clock.share(0.1)))
 
 
-def _plain_bound(placement: Placement, search: Search, clock: Clock) -> int:
-    """What no plan without overlap can go below."""
-    rounded = placement.timeline.model.rounded(search.alignment)
-    return quick_bound(Timeline(rounded, placement.timeline.order), clock.share(0.1))
+def _may_need_less_apart(attempt: _Attempt, search: Search, clock: Clock) -> bool:
+    if clock.expired():
+        clock.give_up()
+        return False
+    timeline = attempt.order.timeline
+    rounded = Timeline(timeline.model.rounded(search.alignment), timeline.order)
+    return quick_bound(rounded, clock.share(0.1)) < attempt.layout.size
 
 
-def _placement(attempt: _Attempt, search: Search, clock: Clock) -> Placement:
+def _with_layout(placement: Placement, attempt: _Attempt) -> Placement:
+    """`placement` is the attempt's order without overlap."""
     order, offsets = attempt.order, attempt.layout.offsets
     shared = order.shared_bytes(offsets)
     scratches = range(len(order.timeline.model.storages), len(order.buffers))
@@ -99,7 +113,7 @@ def _placement(attempt: _Attempt, search: Search, clock: Clock) -> Placement:
     buffers += [order.buffers[index] for index in scratches]
     indices = [*(each.storages[0] for each in shared), *scratches]
     layout = Layout(tuple(offsets[index] for index in indices), attempt.layout.size)
-    return replace(search.pack(order.timeline, clock), shared=shared, buffers=buffers, layout=layout)
+    return replace(placement, shared=shared, buffers=buffers, layout=layout)
 
 
 class _Packer:

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from hmsched.arena.buffers import Buffer
 from hmsched.arena.groups import Groups, Leeway, Tie, live_together
@@ -10,6 +10,7 @@ from hmsched.memory import SharedBytes, Timeline, storage_lifetimes
 from hmsched.memory.overlaps import Overlaps, Takeover
 from hmsched.units import round_up
 
+_MOST_RELATED_PAIRS = 20_000  # of storages with bytes in common; any further ones are kept apart
 _MOST_PERIODS = 16  # places offered to an output that must start a whole number of periods below its input
 
 
@@ -84,10 +85,17 @@ class OverlappingOrder:
                 yield Leeway(output, source, exact, exact)
 
     def _leeways_of_copies(self) -> Iterator[Leeway]:
-        holders = self._overlaps.nested_storages
-        for first, second in live_together([self.buffers[index] for index in holders]):
-            for shift in self._overlaps.agreeing_shifts(holders[first], holders[second]):
-                yield Leeway(holders[first], holders[second], shift, shift)
+        """A part may lie in its whole, and so may any two storages overlap where they hold the same."""
+        for whole, part, start in self._overlaps.nestings:
+            yield Leeway(whole, part, start, start)
+        related = (
+            (holders[first], holders[second])
+            for holders in self._overlaps.holders_by_origin.values()
+            for first, second in live_together([self.buffers[index] for index in holders])
+        )
+        for storage, other in dict.fromkeys(islice(related, _MOST_RELATED_PAIRS)):
+            for shift in self._overlaps.agreeing_shifts(storage, other):
+                yield Leeway(storage, other, shift, shift)
 
     def _pressures(self, ties: Sequence[Tie]) -> dict[Tie, int]:
         """For each tie, the most that would be live while its two buffers are, if nothing overlapped."""

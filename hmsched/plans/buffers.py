@@ -1,8 +1,9 @@
 """The arena as rectangles of steps by bytes."""
 
-from bisect import insort
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from hmsched.plans.parts import Cascade, PlacedTensor, Step
 
@@ -81,21 +82,19 @@ def skyline(buffers: Sequence[PlacedBuffer], steps: int) -> list[int]:
 
 def occupied_bytes(buffers: Sequence[PlacedBuffer], steps: int) -> list[int]:
     """How many bytes are held at each step. Those in which buffers overlap count once."""
-    waiting = sorted(buffers, key=lambda buffer: -buffer.first)
-    live: list[tuple[int, int, int]] = []  # each buffer's offset, end and last step, by offset
-    totals = []
-    for step in range(steps):
-        while waiting and waiting[-1].first <= step:
-            buffer = waiting.pop()
-            insort(live, (buffer.offset, buffer.offset + buffer.bytes, buffer.last))
-        live = [entry for entry in live if entry[2] >= step]
-        total = top = 0
-        for offset, end, _ in live:
-            if end > top:
-                total += end - max(offset, top)
-                top = end
-        totals.append(total)
-    return totals
+    import numpy as np
+
+    cuts = sorted({edge for buffer in buffers for edge in (buffer.offset, buffer.offset + buffer.bytes)})
+    lengths, holders = np.diff(cuts), np.zeros(len(cuts), np.int64)  # of the bytes from each cut to the next
+    events = [(max(0, buffer.first), 1, buffer) for buffer in buffers if buffer.last >= 0]
+    events += [(buffer.last + 1, -1, buffer) for buffer in buffers if 0 <= buffer.last < steps]
+    changes = [0] * (steps + 1)
+    for step, change, buffer in sorted(events, key=lambda event: event[0]):
+        inside = slice(bisect_left(cuts, buffer.offset), bisect_left(cuts, buffer.offset + buffer.bytes))
+        was_free = holders[inside] == 0
+        holders[inside] += change
+        changes[step] += change * int(lengths[inside] @ (was_free != (holders[inside] == 0)))
+    return list(accumulate(changes[:steps]))
 
 
 def with_occupied_bytes(steps: Sequence[Step], tensors: Sequence[PlacedTensor]) -> tuple[Step, ...]:

@@ -77,6 +77,7 @@ _CORNERS = {
     "state": lambda cells: hmsched.plan(model(_STATE), state={"t": "s"}, budget="1G"),
     "bodies": lambda cells: hmsched.plan(model(_BRANCHES)),
     "no inputs": lambda cells: hmsched.plan(model("() => (float[4] y) { y = RandomNormal<shape=[4]>() }")),
+    "overlap": lambda cells: hmsched.plan(model(_STATE), reuse="overlap"),
     "stored": lambda cells: Plan.from_json(cells.to_json()),
     "plain order": lambda cells: hmsched.plan(cells.graph, scheduler="rpo", allocator="greedy"),
     "tflm": lambda cells: replace(cells, baselines={**cells.baselines, "tflm": Baseline(100_000, 110_000)}),

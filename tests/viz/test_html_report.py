@@ -384,3 +384,10 @@ def test_an_edit_of_the_step_is_left_alone_until_it_is_done(opened, mobilenet):
     assert page.input_value("#step") == "0999"
     page.keyboard.press("Enter")
     assert page.input_value("#step") == str(len(mobilenet.steps) - 1)
+
+
+def test_the_rows_of_a_step_add_up_where_buffers_overlap(opened):
+    text = "(float[16] a, float[32] b) => (float[48] y) { y = Concat<axis=0>(a, b) }"
+    page = opened(hmsched.plan(model(text), reuse="overlap"))
+    assert [row[3] for row in rows(page, "live")] == ["192 B", "128 B", "64 B", "-192 B"]
+    assert "192 bytes" in page.inner_text("#step-summary") and page.is_visible("#overlap-key")

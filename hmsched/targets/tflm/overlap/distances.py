@@ -38,12 +38,12 @@ def trails(kernels: Kernels, graph: Graph, node: Node) -> list[Trail]:
 def _convolution(kernels: Kernels, spec: Conv) -> Iterator[Trail]:
     if kernels.is_cmsis and spec.weights.dtype == "int4":
         return  # CMSIS-NN's int4 kernels were not examined
+    is_depthwise = spec.weight_order == "ISO"
+    if kernels.is_cmsis and spec.x.dtype != "float32" and spec.groups > 1 and not is_depthwise:
+        return  # for int8 each group sweeps the whole image, and the int16 kernel knows no groups
     if not kernels.is_cmsis or spec.x.dtype != "int8":
         yield _by_pixel(spec, _window_corners(spec))
-    elif spec.weight_order != "ISO":
-        if spec.groups == 1:  # with more, each group sweeps the whole image
-            yield from _cmsis_convolution(kernels, spec)
-    elif kernels.has_helium and spec.channels(spec.x) == 1 < spec.channels(spec.y):
+    elif not is_depthwise or (kernels.has_helium and spec.channels(spec.x) == 1 < spec.channels(spec.y)):
         yield from _cmsis_convolution(kernels, spec)
     else:
         yield _cmsis_depthwise(kernels, spec)

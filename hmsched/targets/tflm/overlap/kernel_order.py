@@ -42,10 +42,12 @@ def _convolution(kernels: Kernels, spec: Conv, x: Operand, y: Operand) -> Access
     pixels = _pixel_numbers(y)
     if kernels.is_cmsis and spec.weights.dtype == "int4":
         return None
-    if not kernels.is_cmsis or x.dtype != "int8":
+    if not kernels.is_cmsis or x.dtype == "float32":
         return _windows(spec, pixels)
     if spec.groups > 1:
         return None
+    if x.dtype != "int8":
+        return _windows(spec, pixels)
     down, across = spec.windows
     row_length = y.shape[2]
     row_starts, columns = pixels - pixels % row_length, pixels % row_length
