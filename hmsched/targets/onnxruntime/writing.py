@@ -35,7 +35,7 @@ def write_onnx(plan: Plan, path: Path) -> None:
         except Error:
             write_model(reordered_model(plan), path, origin)
         else:
-            follow_plan(model.graph, plan.steps)
+            follow_plan(model.graph, plan)
             write_model(model, path, temporary)
 
 

@@ -153,3 +153,12 @@ def test_a_pool_whose_size_onnx_infers_wrongly_is_not_given_its_shapes(tmp_path)
 def test_a_written_convolutional_network_of_any_opset_gives_the_same_results(seed, tmp_path):
     proto, _ = random_network(seed)
     assert_same_results(*written(proto, tmp_path), proto)
+
+
+def test_tiles_that_each_take_in_a_shared_scaling_still_run_one_after_another(tmp_path):
+    tiles = " ".join(f"s{n} = MatMul(q{n}, scaled) r{n} = ReduceMax(s{n})" for n in range(4))
+    inputs = ", ".join(f"float[32,64] q{n}" for n in range(4))
+    body = f"scaled = Mul(k, half) {tiles} y = Concat<axis=0>(r0, r1, r2, r3)"
+    proto = model(f"(float[64,64] k, {inputs}) => (float[4,1] y) <float half = {{0.5}}> {{ {body} }}")
+    plan, path = written(proto, tmp_path)
+    assert profiled(path, seeded_inputs(plan.graph)).operators == ["FusedMatMul", "ReduceMax"] * 4 + ["Concat"]
