@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 
-from . import darts, focus_stack, mobilenet_v2, nasnet, randwire
+from . import darts, focus_stack, mobilenet_int8, mobilenet_v2, nasnet, randwire
 
 # Few channels keep the files small. Small images then leave the peak in the cells, where order matters.
 EXAMPLES: dict[str, Callable[[], onnx.ModelProto]] = {
@@ -23,6 +23,8 @@ def main() -> None:
         model, path = build(), Path(__file__).with_name(f"{name}.onnx")
         onnx.save(model, path)
         print(f"{path.name}: {len(model.graph.node)} nodes, {path.stat().st_size:,} bytes")
+    path = Path(__file__).with_name("mobilenet_int8.tflite")
+    print(f"{path.name}: {path.write_bytes(mobilenet_int8()):,} bytes")
 
 
 if __name__ == "__main__":

@@ -205,3 +205,7 @@ def test_focus_stack_gives_a_tie_to_the_new_image():
 def test_focus_stack_refuses_an_image_too_small_to_mirror(width, height):
     with pytest.raises(ValueError, match="at least 65x65"):
         models.focus_stack(width, height)
+
+
+def test_the_int8_example_is_what_its_builder_writes():
+    assert (FOLDER / "mobilenet_int8.tflite").read_bytes() == models.mobilenet_int8()

@@ -7,7 +7,7 @@ box ends and the output's begins near the middle of the step, and a narrow seam 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hmsched.plans import PlacedBuffer, Plan
+from hmsched.plans import Cascade, PlacedBuffer, Plan
 
 _INSET = 0.38  # of a step, by which each of the two boxes draws back
 
@@ -28,12 +28,15 @@ class Outlines(NamedTuple):
 
 def outlines_of(plan: Plan) -> Outlines:
     pairs = list(_overlapping_pairs(plan.buffers)) if plan.reuse == "overlap" else []
-    handovers = [(old, new) for old, new in pairs if old.last == new.first]
-    ends_early, starts_late = {old for old, _ in handovers}, {new for _, new in handovers}
+    ends_early, starts_late = {}, {}
+    for old, new in pairs:
+        # A cascade's result takes over from its source as a step's does, only across all of the cascade.
+        outlast_it = old.first < new.first and old.last < new.last
+        if old.last == new.first or (outlast_it and plan.cascade_at(new.first) == Cascade(new.first, old.last)):
+            ends_early[old] = starts_late[new] = (old.last - new.first) / 2 + _INSET
     boxes = {}
     for buffer in plan.buffers:
-        first = buffer.first + _INSET if buffer in starts_late else buffer.first
-        last = buffer.last - _INSET if buffer in ends_early else buffer.last
+        first, last = buffer.first + starts_late.get(buffer, 0), buffer.last - ends_early.get(buffer, 0)
         boxes[buffer] = Outline(buffer.offset, buffer.bytes, first, last)
     return Outlines(boxes, list(dict.fromkeys(_common(boxes[old], boxes[new]) for old, new in pairs)))
 
