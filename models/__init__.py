@@ -6,7 +6,7 @@ from .mobilenet_int8 import mobilenet_int8
 from .mobilenet_v2 import mobilenet_v2
 from .nasnet import nasnet
 from .randwire import randwire
-from .scale import deep_transformer, fan_out, wired_stack
+from .scale import deep_transformer, fan_out, tangle, wired_stack
 
 __all__ = [
     "darts",
@@ -17,5 +17,6 @@ __all__ = [
     "mobilenet_v2",
     "nasnet",
     "randwire",
+    "tangle",
     "wired_stack",
 ]

@@ -54,6 +54,21 @@ def fan_out(steps: int) -> onnx.ModelProto:
     return b.model({"output": concat(b, "/join", branches)})
 
 
+def tangle(steps: int) -> onnx.ModelProto:
+    """Build `steps` nodes that join results from anywhere before them, so that thousands are live at once."""
+    b, rng = Builder("tangle"), Random(0)
+    results = [b.input("input", (1, 16))]
+    unread: dict[str, Tensor] = {}
+    for index in range(steps // 2):
+        parts = [pick(rng, results), pick(rng, results)]
+        for part in parts:
+            unread.pop(part.name, None)
+        joined, width = concat(b, f"/join{index}", parts), 12 * pick(rng, range(1, 9))
+        results.append(_linear(b, f"/mix{index}", joined, f"{joined.shape[1]}to{width}", width))
+        unread[results[-1].name] = results[-1]
+    return b.model({"output": concat(b, "/end", list(unread.values()))})
+
+
 def _mix(b: Builder, scope: str, parts: Sequence[Tensor], channels: int) -> Tensor:
     """Join feature maps and project them to `channels`."""
     x = concat(b, scope, parts) if len(parts) > 1 else parts[0]

@@ -18,6 +18,7 @@ _LIMITS = (1, 3)
 
 def run(suite: Suite) -> str:
     graphs = {f"{build.__name__}, 10,000 steps": hmsched.load(build(10_000)) for build in _BUILDERS}
+    graphs |= {f"tangle, {steps:,} steps": hmsched.load(models.tangle(steps)) for steps in (5_000, 20_000)}
     graphs["randwire, seed 3"] = hmsched.load(models.randwire(3, resolution=32))
     graphs |= {own.name: hmsched.load(own.path, dims=own.dims) for own in suite.named("resnet18_train_b8")}
     return "\n\n".join(
