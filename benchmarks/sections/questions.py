@@ -19,8 +19,6 @@ def run(suite: Suite) -> str:
             result = command("largest", path, *options.split())
             answer = result.output.decode().partition("Largest: ")[2].partition(" fits")[0]
             rows.append([name, f"`{options}`", answer, f"{result.seconds:.1f}"])
-    if not rows:
-        return ""
     return "\n\n".join(
         [
             "# The largest input that fits",
