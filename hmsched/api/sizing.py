@@ -10,7 +10,7 @@ from hmsched.errors import Error, about, suggestion
 from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph, ModelSource
 from hmsched.graph.core import Source
-from hmsched.graph.loading import check_inputs, dim_names, read_source
+from hmsched.graph.loading import check_inputs, dim_names, keep_parsed, read_source
 from hmsched.plans import Options, Plan
 from hmsched.plans.options import Keywords
 from hmsched.plans.parts import NextSize
@@ -20,6 +20,7 @@ _GREATEST_VALUE = 2**31 - 1
 _FIRST_TRIES = 256  # sizes that are tried one by one for the least that the model takes
 _SPARSE_TRIES = range(288, 4097, 32)  # and then these
 _REJECTED_IN_A_ROW = 64  # after so many, the model is taken to accept nothing larger
+_LONGEST_LEAP = 8  # times the last value that fitted
 _DIVISIBLE = 6720  # a value for which a dim such as `h/14` is whole
 
 
@@ -36,7 +37,7 @@ def largest(model: ModelSource, vary: str | Sequence[str], *, multiple: int = 1,
         raise Error("name a dim to raise with --vary")
     if isinstance(model, Graph):
         raise Error("a Graph's shapes are already fixed; pass the model's path instead")
-    sizes = _Sizes(read_source(model), names, whole(multiple, "--multiple", 1), chosen)
+    sizes = _Sizes(keep_parsed(read_source(model)), names, whole(multiple, "--multiple", 1), chosen)
     best, following = sizes.search()
     plan = sizes.full_plan(best)
     if not plan.fits:
@@ -54,6 +55,7 @@ class _Sizes:
     def __init__(self, source: Source, names: list[str], multiple: int, options: Options) -> None:
         self._source, self._names, self._multiple, self._options = source, names, multiple, options
         self._fits: dict[int, bool] = {}
+        self._usage: dict[int, float] = {}  # the share of the tightest limit that each value needs at least
         self._rejections: dict[int, str] = {}
         self._full_plans: dict[int, Plan] = {}
         self._reach = _REJECTED_IN_A_ROW * multiple
@@ -105,16 +107,33 @@ class _Sizes:
         return least
 
     def _climb(self, low: int) -> int:
-        """Double a value that fits until one does not, and then bisect."""
+        """Raise a value that fits until one does not, and then close in from both sides."""
         step, high = self._multiple, None
+        other: int | None = None  # a second value of known need: the last that fitted, until one is over
+        may_guess = True
         while high is None or high - low > step:
-            middle = 2 * low if high is None else low + (high - low) // step // 2 * step
+            guess = self._where_limit_is_met(low, other)
+            if high is None:
+                middle = low * min(max(2, (guess or 0) // low + 1), _LONGEST_LEAP)
+            elif guess is not None and may_guess:
+                middle = min(max(guess // step * step, low + step), high - step)
+            else:
+                middle = low + (high - low) // step // 2 * step
+            may_guess = high is None or not may_guess  # bisecting in between bounds the harm of bad guesses
             found = self._first_taken(middle, high)
             if found is not None and self._fits[found]:
+                other = low if high is None else other
                 low = found
             else:
-                high = middle
+                high, other = middle, found
         return low
+
+    def _where_limit_is_met(self, value: int, other: int | None) -> int | None:
+        """On the straight line through two values' needs, if it rises."""
+        if other is None:
+            return None
+        slope = (self._usage[other] - self._usage[value]) / (other - value)
+        return value + int((1 - self._usage[value]) / slope) if slope > 0 else None
 
     def _first_taken(self, start: int, stop: int | None = None) -> int | None:
         stop = min(start + self._reach, stop or start + self._reach, _GREATEST_VALUE + 1)
@@ -142,8 +161,9 @@ class _Sizes:
                 raise
             self._rejections[value] = str(error)
             return
-        self._fits[value] = quick.fits
-        if not quick.fits and _may_fit(quick):
+        ideal = _at_its_bound(quick)
+        self._fits[value], self._usage[value] = quick.fits, _usage(ideal)
+        if not quick.fits and ideal.fits:
             self.full_plan(value)
 
     def _options_at(self, value: int) -> Options:
@@ -159,10 +179,15 @@ class _Sizes:
         return replace(self._options, dims=dims, input_shapes=shapes)
 
 
-def _may_fit(plan: Plan) -> bool:
-    """Whether it would fit if a search brought its arena down to the bound."""
+def _usage(plan: Plan) -> float:
+    limits = ((plan.ram_bytes, plan.ram_limit_bytes), (plan.arena_bytes, plan.budget_bytes))
+    return max(needed / max(limit, 1) for needed, limit in limits if limit is not None)
+
+
+def _at_its_bound(plan: Plan) -> Plan:
+    """The figures that a search could reach at best."""
     gap = plan.arena_bytes - plan.arena_lower_bound
-    return replace(plan, arena_bytes=plan.arena_lower_bound, ram_bytes=plan.ram_bytes - gap).fits
+    return replace(plan, arena_bytes=plan.arena_lower_bound, ram_bytes=plan.ram_bytes - gap)
 
 
 def _varied_axes(source: Source, names: list[str], known: list[str], options: Options) -> dict[str, tuple[str, int]]:

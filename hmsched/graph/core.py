@@ -95,6 +95,7 @@ class Source:
     digest: str
     path: Path | None = None
     format: str = "onnx"
+    parsed: Any = field(default=None, repr=False, compare=False, kw_only=True)  # see `keep_parsed`; never changed
     given_path: str | None = None  # as the user wrote it
 
 

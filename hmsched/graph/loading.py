@@ -51,26 +51,33 @@ def load(
         return read_graph(source, dims or {}, input_shapes or {}, max_shapes or {}, input_values)
 
 
+def keep_parsed(source: Source) -> Source:
+    """The source with its ONNX model parsed, for a caller that loads it at many shapes."""
+    if source.format == "tflite" or source.parsed:
+        return source
+    from hmsched.graph.onnx.parsing import parse_model
+
+    with about(source.name):
+        _refuse_false_tflite(source)
+        return replace(source, parsed=parse_model(source))
+
+
 def dim_names(source: Source) -> list[str]:
     """The named dims of a model's inputs."""
     if source.format == "tflite":
         return []
     from hmsched.graph.onnx.inputs import named_dims, stored_dims
-    from hmsched.graph.onnx.parsing import parse_model
 
-    with about(source.name):
-        _refuse_false_tflite(source)
-        return named_dims(stored_dims(value.type) for value in parse_model(source).graph.input)
+    return named_dims(stored_dims(value.type) for value in keep_parsed(source).parsed.graph.input)
 
 
 def check_inputs(source: Source, dims: Mapping[str, int], input_shapes: Shapes) -> None:
     """Refuse options that leave an ONNX input's size open or name what is not there. No operator is looked at."""
     from hmsched.graph.onnx.inputs import bind_inputs
-    from hmsched.graph.onnx.parsing import parse_model
 
     dims = {name: whole(value, f"the dim {name!r}") for name, value in dims.items()}
     shapes = {name: parse_shape(shape) for name, shape in input_shapes.items()}
-    bind_inputs(parse_model(source).graph, dims, shapes, notes=[])
+    bind_inputs(keep_parsed(source).parsed.graph, dims, shapes, notes=[])
 
 
 def read_source(model: ModelSource) -> Source:

@@ -72,6 +72,12 @@ def test_a_value_that_fits_only_after_a_search_is_found():
     assert set(plan.largest.values()) == {shape[2]}
 
 
+def test_loading_at_many_shapes_leaves_the_parsed_model_as_it_was():
+    source = loading.keep_parsed(loading.read_source(PATCHES))
+    assert [hmsched.load(source, dims={"n": n}).tensors["y"].shape for n in (7, 21)] == [(1, 7), (3, 7)]
+    assert source.parsed == PATCHES
+
+
 def test_the_file_is_read_once_and_the_plan_can_be_stored(saved, tmp_path, monkeypatch):
     reads, read = [], loading._read_file
     monkeypatch.setattr(loading, "_read_file", lambda path: reads.append(path) or read(path))

@@ -38,7 +38,7 @@ def test_every_released_call_takes_the_same_arguments(name):
         if parameter not in defaults:
             assert takes_any_keyword or kind == "VAR_KEYWORD"  # the test below passes each keyword
         elif default is not None:
-            assert defaults[parameter] == default
+            assert defaults[parameter] in (default, "None")  # None leaves the choice to the call
     required_then = {parameter for parameter, _, default in then if default is None}
     assert {parameter for parameter in defaults if defaults[parameter] is None} <= required_then
 
@@ -104,6 +104,8 @@ def test_a_plan_has_its_documented_attributes(tmp_path):
     assert f"{plan.arena_bytes:,}" in hmsched.report(plan)
     for suffix in ("json", "csv", "onnx", "dot", "h"):
         hmsched.save(plan, tmp_path / f"plan.{suffix}", c_prefix="net")
+    hmsched.save(plan, tmp_path / "plain.h")
+    assert "#define HMSCHED_ARENA_BYTES" in (tmp_path / "plain.h").read_text(encoding="utf-8")
     assert "#define NET_ARENA_BYTES" in (tmp_path / "plan.h").read_text(encoding="utf-8")
 
 

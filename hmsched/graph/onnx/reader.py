@@ -31,7 +31,7 @@ def read_graph(
     input_values: Mapping[str, object] | None = None,
 ) -> Graph:
     """The graph of an ONNX model at the given shapes, and with the given values of its scalar inputs."""
-    model = parse_model(source)
+    model = source.parsed or parse_model(source)
     notes: list[str] = []
     dims = {name: whole(value, f"the dim {name!r}") for name, value in dims.items()}
     shapes = {name: parse_shape(shape) for name, shape in input_shapes.items()}
