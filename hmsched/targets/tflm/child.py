@@ -93,6 +93,11 @@ def _rebuilt(job: _Job) -> bytes:
     model.buffers = model.buffers or [_schema.BufferT()]
     offsets, top = [], job["plan_bytes"]
 
+    # The interpreter seeks a variable's offset at its index within its own subgraph, where it must find none.
+    for _ in range(known, max(_variables(model), default=0) + 1):
+        graph.tensors.append(_empty_tensor())
+        offsets.append(_ONLINE)
+
     def twin(index: int, content: bytes) -> int:
         tensor, buffer = copy.copy(graph.tensors[index]), _schema.BufferT()
         buffer.data = np.frombuffer(content, np.uint8)
@@ -122,7 +127,6 @@ def _rebuilt(job: _Job) -> bytes:
     for buffer in (model.buffers[entry.buffer] for entry in model.metadata if entry.name == _PLAN_KEY):
         words = np.insert(np.frombuffer(bytes(buffer.data), "<i4"), 3 + known, offsets)
         words[2] += len(offsets)
-        words[[3 + index for index in _variables(model) if index >= known]] = _ONLINE
         buffer.data = words.view(np.uint8)
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
@@ -130,9 +134,15 @@ def _rebuilt(job: _Job) -> bytes:
 
 
 def _variables(model: Any) -> list[int]:
-    """The index of each within its subgraph. The interpreter seeks its offset there, where a copy may now be."""
+    """The index of each within its subgraph."""
     tensors = (enumerate(subgraph.tensors or ()) for subgraph in model.subgraphs)
     return [index for numbered in tensors for index, tensor in numbered if tensor.isVariable]
+
+
+def _empty_tensor() -> Any:
+    tensor = _schema.TensorT()
+    tensor.shape = [0]
+    return tensor
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def tflite_ram(file: PlannedFile) -> Ram:
 def onnx_ram(plan: Plan, graph: Graph) -> Ram:
     note = "The RAM leaves out TFLite Micro's tail, which only a .tflite file tells; plan the converted model for it."
     kernels = KERNELS[plan.target]
-    notes = [note, *_row_notes(graph, kernels)]
+    notes = [note, *_wrong_result_notes(graph, kernels)]
     if nodes := _differing_under_arm_compiler(graph, kernels):
         notes.append(f"Built by Arm Compiler 6, CMSIS-NN asks for other scratch in {listing(nodes)}.")
     return Ram({HEAD: plan.arena_bytes}, exact=False, notes=tuple(notes))
@@ -80,7 +80,7 @@ def _unknown_notes(file: PlannedFile) -> Iterator[str]:
 
 
 def _kernel_notes(file: PlannedFile) -> Iterator[str]:
-    yield from _row_notes(file.graph, file.kernels)
+    yield from _wrong_result_notes(file.graph, file.kernels)
     if nodes := _differing_under_arm_compiler(file.graph, file.kernels):
         other = replace(file, kernels=replace(file.kernels, arm_compiler=True))
         head, tail = (other.before, other.tail_before) if file.is_copied else (other.after, other.tail_after)
@@ -95,15 +95,25 @@ def _convolutions_and_products(graph: Graph, kernels: Kernels) -> Iterator[Call]
     return (call for call in calls if kernels.is_cmsis and call.spec.multiplications)
 
 
-def _row_notes(graph: Graph, kernels: Kernels) -> Iterator[str]:
-    calls = _convolutions_and_products(graph, kernels) if kernels.has_helium else ()
-    if nodes := [
-        call.node.name for call in calls if isinstance(call.spec, Conv) and row_is_miscomputed(call, call.spec)
-    ]:
+def _wrong_result_notes(graph: Graph, kernels: Kernels) -> Iterator[str]:
+    """Layers that CMSIS-NN runs without complaint, and computes from bytes that are not theirs."""
+    rows, grouped = [], []
+    for call in _convolutions_and_products(graph, kernels):
+        if isinstance(conv := call.spec, Conv):
+            if row_is_miscomputed(call, conv):
+                rows.append(call.node.name)
+            if conv.x.dtype == "int16" and conv.groups > 1 and not conv.is_depthwise:
+                grouped.append(call.node.name)
+    if rows:
         yield (
-            f"Helium's kernel for a strided convolution along one row is wrong for {listing(nodes)}: it reads past "
+            f"Helium's kernel for a strided convolution along one row is wrong for {listing(rows)}: it reads past "
             "its input or its padding, or stops short, so the last results are wrong and can depend on the layout. "
             "Pad the input yourself, so that VALID windows end where the row does."
+        )
+    if grouped:
+        yield (
+            f"CMSIS-NN's int16 convolution knows no groups, so it reads past the filter of {listing(grouped)} and its "
+            "results are wrong. Split the layer into one convolution for each group."
         )
 
 

@@ -108,7 +108,9 @@ class _Comparison:
     def _sparing(self) -> _Feeds:
         """The feeds without the inputs that repeat and that the plan promises to keep."""
         names = [self.main.tensors[index].name for index in self.main.inputs]
-        kept = set(names) - set(self.plan.state.values()) if self.plan.io == "kept" else ()
+        kept = set(names) - set(self.plan.state.values()) if self.plan.io == "kept" else set()
+        if self.plan.target != REFERENCE:  # the host's kernels ask for other scratch, which may land on an input
+            kept = set(filter(replace(self.file, kernels=KERNELS[REFERENCE]).after.keeps, kept))
         return [
             {place: array for place, array in feed.items() if names[place] not in kept or array is not last.get(place)}
             for last, feed in zip([{}, *self.feeds], self.feeds, strict=False)

@@ -74,7 +74,7 @@ def _reorder(data: bytearray, subgraph: Any, order: Sequence[int]) -> None:
 def _earlier_plan(file: PlannedFile, root: Any, size: int) -> int | None:
     """Where an earlier plan lies, if the new one can take its very bytes."""
     entries = list(items(root, "Metadata"))
-    plans = [entry.Buffer() for entry in entries if entry.Name() == PLAN_KEY.encode()]
+    plans: list[int] = [entry.Buffer() for entry in entries if entry.Name() == PLAN_KEY.encode()]
     used = [entry.Buffer() for entry in entries]
     used += [buffer for subgraph in file.model.subgraphs for buffer in subgraph.buffers.values()]
     if len(plans) == 1 and used.count(plans[0]) == 1 and root.Buffers(plans[0]).DataLength() == size:

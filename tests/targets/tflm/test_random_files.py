@@ -56,6 +56,12 @@ def test_a_variable_in_a_subgraph_keeps_its_bytes(index):
     assert hmsched.verify(plan)
 
 
+@needs_interpreter
+@pytest.mark.parametrize("target", ["tflm", "tflm-cmsis-mve"])
+def test_a_kept_input_verifies_beside_variables_and_the_hosts_scratch(target):
+    assert hmsched.verify(build(*random_program(26)), io="kept", target=target)
+
+
 def test_a_stored_plan_that_would_lose_a_variable_is_named():
     nets = variable_in_a_branch(1)
     offsets = [-1, 0] + [-1] * (sum(len(net.tensors) for net in nets) - 2)

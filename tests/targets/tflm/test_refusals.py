@@ -141,6 +141,12 @@ def test_heliums_faults_on_one_row_are_those_seen_on_an_emulated_core(shape, is_
     assert not any("Helium" in note for note in hmsched.plan(row(*shape), target="tflm-cmsis-dsp").notes)
 
 
+def test_a_grouped_int16_convolution_is_pointed_out_under_cmsis_nn():
+    data = build(*sample("CONV_2D", "int16", kernel=(6, 3, 3, 4), shape=(1, 4, 6, 6)))
+    notes = [" ".join(hmsched.plan(data, target=target).notes) for target in KERNELS]
+    assert ["knows no groups" in text for text in notes] == [False, True, True]
+
+
 @needs_interpreter
 def test_verifying_a_file_that_cannot_run_names_the_cause():
     with pytest.raises(hmsched.Error, match="hybrid"):
