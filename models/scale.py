@@ -55,7 +55,7 @@ def fan_out(steps: int) -> onnx.ModelProto:
 
 
 def tangle(steps: int) -> onnx.ModelProto:
-    """Build `steps` nodes that join results from anywhere before them, so that thousands are live at once."""
+    """Build `steps` nodes that join results from anywhere before them, so that a large share is live at once."""
     b, rng = Builder("tangle"), Random(0)
     results = [b.input("input", (1, 16))]
     unread: dict[str, Tensor] = {}
@@ -66,7 +66,7 @@ def tangle(steps: int) -> onnx.ModelProto:
         joined, width = concat(b, f"/join{index}", parts), 12 * pick(rng, range(1, 9))
         results.append(_linear(b, f"/mix{index}", joined, f"{joined.shape[1]}to{width}", width))
         unread[results[-1].name] = results[-1]
-    return b.model({"output": concat(b, "/end", list(unread.values()))})
+    return b.model({f"output{index}": result for index, result in enumerate(unread.values())})
 
 
 def _mix(b: Builder, scope: str, parts: Sequence[Tensor], channels: int) -> Tensor:
