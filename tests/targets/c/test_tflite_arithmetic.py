@@ -83,14 +83,17 @@ def arithmetic(maker):
 
 
 def convolutions(maker):
-    for op, groups, inputs, outputs, kernel in [
-        ("CONV_2D", 1, 3, 10, 3),
-        ("CONV_2D", 1, 24, 9, 1),
-        ("DEPTHWISE_CONV_2D", 12, 1, 1, 3),
+    for op, groups, inputs, outputs, kernel, lowest in [
+        ("CONV_2D", 1, 3, 10, 3, -127),
+        ("CONV_2D", 1, 40, 10, 3, -128),
+        ("CONV_2D", 1, 24, 9, 1, -127),
+        ("DEPTHWISE_CONV_2D", 12, 1, 1, 3, -128),
     ]:
         source, window = maker.image(9, 9, groups * inputs), Window(kernel, before=kernel // 2)
         weights = maker.weights((groups * outputs, kernel, kernel, inputs))
-        weights = replace(weights, scales=np.resize(weights.scales, 1 if groups > 1 else outputs))
+        # Real models have negative scales, where a batch norm was folded into them.
+        scales = np.resize(weights.scales, outputs) * np.resize(np.float32([1, -1]), outputs)
+        weights = replace(weights, values=np.maximum(weights.values, lowest), scales=scales)
         layer = layers.Conv(source, maker.image(9, 9, groups * outputs), window, window, weights, groups, maker.clamp())
 
         def constants(net, weights=weights, groups=groups):

@@ -73,9 +73,14 @@ class Products:
         bias = each_channel(given.bias, np.int64)
         scales = each_channel(given.scales, np.float32 if rounding == "onnx" else np.float64)
         reals = scales * layer.source.scale / layer.result.scale
-        if not (np.isfinite(reals) & (reals >= 0)).all():
-            raise Error("a layer's weights have a scale that is negative or not finite; quantise the model again")
-        factors = [Factor.of(real) for real in reals.tolist()]
+        if not np.isfinite(reals).all():
+            raise Error("a layer's weights have a scale that is not finite; quantise the model again")
+        for channel in np.flatnonzero(reals < 0):  # the kernels' factors are positive, so the sum takes the sign
+            lowest = min(weights[channel].min(), zero_points[channel]) == -128  # whose negative is no int8
+            weights[channel] = ~weights[channel] if lowest else -weights[channel]
+            zero_points[channel] = ~zero_points[channel] if lowest else -zero_points[channel]
+            bias[channel] = -bias[channel]
+        factors = [Factor.of(abs(real)) for real in reals.tolist()]
         for channel, factor in enumerate(factors):
             if factor.multiplier == 0:  # the tuned kernels have no factor 0, but they have weights of 0
                 weights[channel], zero_points[channel], bias[channel] = 0, 0, 0
