@@ -1,4 +1,4 @@
-"""Written files of random networks, run beside their originals in the real interpreter."""
+"""Written files of random networks, run beside their originals in the real interpreter. HMSCHED_SEEDS tries more."""
 
 import os
 import random
