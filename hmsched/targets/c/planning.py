@@ -122,7 +122,7 @@ def _steps(solution: Solution, graph: Graph) -> Iterator[plans.Step]:
             live_bytes=0,
             scratch=Scratch(offsets[number], step.layer.scratch_bytes) if number in offsets else None,
             fused=step.fused,
-            module=node and (node.module or module_in_names(node.name, node.outputs)),
+            module=(node.module or module_in_names(node.name, node.outputs)) if node else None,
             node=node,
         )
 

@@ -137,11 +137,11 @@ class _Comparison:
             stored, view = self.views[name]
             image, step = network.images[stored], network.makers[stored]
             made = np.frombuffer(traces.get(step, b""), image.type)
-            values = np.zeros(image.height * image.row_length, image.type)
+            values: Array = np.zeros(image.height * image.row_length, image.type)
             values[: len(made)] = made
             is_made = view.take(np.arange(len(values)) < len(made))
-            values = _retyped(view.take(values), self.graph.tensors[name].dtype)
-            found.append((name, Found(values, is_made, step, self._is_rough(name))))
+            seen = _retyped(view.take(values), self.graph.tensors[name].dtype)
+            found.append((name, Found(seen, is_made, step, self._is_rough(name))))
         for port, data in zip(network.outputs, outputs, strict=True):
             if port.tensor in network.state_tensors:
                 data = traces.get(network.makers.get(port.tensor, -1), b"")

@@ -13,6 +13,7 @@ from hmsched.graph.specs import spec_of
 from hmsched.memory.state import check_pairs
 from hmsched.targets.c.lowering import arithmetic, movement, weights, windows
 from hmsched.targets.c.lowering.builder import TYPES, Builder, NotCovered
+from hmsched.targets.c.lowering.constants import with_constants_folded
 from hmsched.targets.c.lowering.images import planar_images
 from hmsched.targets.c.lowering.ports import Edge, Ports
 from hmsched.targets.c.lowering.states import order_steps
@@ -43,6 +44,15 @@ _LOWERINGS: dict[type[ops.Spec], Callable[[Builder, Any], View | list[View]]] = 
     ops.Transpose: lambda builder, spec: builder.view(spec.x).transposed(spec.order),
     ops.TransposedConv: weights.convolution,
 }
+# Operators that have no spec.
+_BY_KIND: dict[str, Callable[[Builder, ops.Spec], View | list[View]]] = {
+    "Tile": movement.tile,
+    "tflite.BATCH_TO_SPACE_ND": movement.batch_to_space,
+    "tflite.PACK": movement.stack,
+    "tflite.SPACE_TO_BATCH_ND": movement.space_to_batch,
+    "tflite.TILE": movement.tile,
+    "tflite.UNPACK": movement.unstack,
+}
 
 
 class Lowered(NamedTuple):
@@ -63,9 +73,8 @@ def lower(
     state = state or {}
     check_pairs(graph, state)
     is_tflite = graph.source is not None and graph.source.format == "tflite"
-    if not is_tflite:
-        graph = fused(graph, find_groups(graph, [ANY_INTEGER_KERNEL]))
-    specs = [spec_of(graph, node) for node in graph.nodes]
+    graph = with_constants_folded(graph) if is_tflite else fused(graph, find_groups(graph, [ANY_INTEGER_KERNEL]))
+    specs = [_spec(graph, node) for node in graph.nodes]
     planar, images = (frozenset[str](), frozenset[str]()) if is_tflite else planar_images(graph, specs)
     builder = Builder(graph, "tflite" if is_tflite else "onnx", planar, needs_weights)
     ports = Ports(builder, state, quantized_io, images if channels_last else frozenset())
@@ -89,12 +98,21 @@ def lower(
     return _finished(builder, ports, order_steps(builder, ports))
 
 
+def _spec(graph: Graph, node: Node) -> ops.Spec:
+    """Old exporters give a Dropout a mask, which nothing reads."""
+    if node.kind == "Dropout" and not any(graph.readers[name] or name in graph.outputs for name in node.outputs[1:]):
+        node = replace(node, outputs=node.outputs[:1])
+    return spec_of(graph, node)
+
+
 def _needed(graph: Graph, specs: Sequence[ops.Spec]) -> Iterator[tuple[Node, ops.Spec]]:
     """The nodes that an output or a variable depends on. A QDQ group that is no one operator comes in its parts."""
     wanted, kept = set(graph.outputs), []
     for node, spec in zip(reversed(graph.nodes), reversed(specs), strict=True):
         if not node.outputs or not wanted.isdisjoint(node.outputs):
-            wanted.update(node.reads)
+            # These take their result's shape from an input, which a converter may compute although it is fixed.
+            takes_shape = isinstance(spec, ops.Reshape | ops.Resize | ops.Broadcast | ops.TransposedConv)
+            wanted.update([spec.x.name] if takes_shape else node.reads)
             kept.append((node, spec))
     for node, spec in reversed(kept):
         if node.parts and isinstance(spec, ops.Chain | ops.Opaque):
@@ -114,8 +132,8 @@ def _lower_node(builder: Builder, node: Node, spec: ops.Spec) -> None:
 
 
 def _results(builder: Builder, node: Node, spec: ops.Spec) -> View | list[View]:
-    stacking = node.kind in ("tflite.PACK", "tflite.UNPACK") and isinstance(spec, ops.Opaque)
-    if not stacking and node.kind not in ("Tile", "tflite.TILE") and type(spec) not in _LOWERINGS:
+    lowering = _LOWERINGS.get(type(spec)) or _BY_KIND.get(node.kind)
+    if lowering is None:
         raise NotCovered(spec.reason if isinstance(spec, ops.Opaque) else "")
     for tensor in (operand.tensor for operand in (*spec.inputs[:1], *spec.outputs)):
         if tensor.name in builder.graph.constants:
@@ -128,14 +146,7 @@ def _results(builder: Builder, node: Node, spec: ops.Spec) -> View | list[View]:
             raise NotCovered("it works on an empty tensor")
         if tensor.bytes > _LARGEST_TENSOR:
             raise NotCovered("it works on a tensor of 2 GiB or more")
-    if type(spec) in _LOWERINGS:
-        return _LOWERINGS[type(spec)](builder, spec)
-    axis = node.attributes.get("axis", 0)
-    if node.op == "PACK":
-        return movement.stack(builder, spec, axis % len(spec.y.shape))
-    if node.op == "UNPACK":
-        return movement.unstack(builder, spec, axis % len(spec.x.shape))
-    return movement.tile(builder, spec)
+    return lowering(builder, spec)
 
 
 def _refusal(uncovered: Mapping[tuple[str, str], list[str]]) -> str:

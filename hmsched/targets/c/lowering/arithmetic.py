@@ -67,7 +67,8 @@ def _clamp(clip: ops.Function) -> layers.Clamp:
 
 
 def _apply(builder: Builder, source: View, function: ops.Function, made: Encoding) -> View:
-    if function.name == "swish" and function.parameters["alpha"] == 1:
+    parameters: tuple[float, ...]
+    if function.name in ("swish", "quickgelu") and function.parameters["alpha"] == 1:
         name, parameters = "silu", ()
     elif function.name == "gelu" and function.parameters["approximate"] == "tanh":
         name, parameters = "gelu_tanh", ()
@@ -83,11 +84,18 @@ def _apply(builder: Builder, source: View, function: ops.Function, made: Encodin
 
 def activated(builder: Builder, result: View, function: ops.Function) -> View:
     """The result of the present node, after the activation that the node has in it."""
-    draft = builder.drafts.get(result.tensor)
-    if function.name == "clip" and draft and draft.node is builder.node and isinstance(draft.layer, _CLAMPING):
+    last = builder.drafts.get(result.tensor)
+    makers = [last] if last and last.node is builder.node else []
+    if last and makers and isinstance(last.layer, layers.Concat):  # the images of a batch, if this node made them
+        makers = [
+            draft for tensor in last.inputs if (draft := builder.drafts.get(tensor)) and draft.node is builder.node
+        ]
+    if function.name != "clip" or not makers or not all(isinstance(draft.layer, _CLAMPING) for draft in makers):
+        return _apply(builder, result, function, result.encoding)
+    for draft in makers:
+        assert isinstance(draft.layer, _CLAMPING)
         draft.layer = replace(draft.layer, clamp=_clamp(function))
-        return result
-    return _apply(builder, result, function, result.encoding)
+    return result
 
 
 def quantise(builder: Builder, spec: ops.Quantise) -> View:
@@ -166,8 +174,10 @@ def _binary(builder: Builder, operands: Sequence[tuple[View | Array, Encoding]],
         image = encoding.image(
             [size if stretches[own][1][position] else 1 for size, own in zip(frame, origins, strict=True)]
         )
-        is_view = isinstance(value, View)
-        layer_operands.append(image if is_view else Constant(image, np.transpose(value, order).reshape(image.shape)))
+        if isinstance(value, View):
+            layer_operands.append(image)
+        else:
+            layer_operands.append(Constant(image, value.transpose(order).reshape(image.shape)))
     layer = Binary(layer_operands[0], layer_operands[1], made.image(frame), function)
     sources = [builder.arrange(value, order) for value in values if isinstance(value, View)]
     return View.dense(builder.emit(layer, sources), made, shape, order)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from hmsched.graph import Graph, Node
 from hmsched.graph.ops import Operand
 from hmsched.graph.specs import quantisation_of
 from hmsched.targets.c.layers import Array, Image, Layer, Pointwise, Rounding, Transpose, Type
+from hmsched.targets.c.lowering.constants import real_values
 from hmsched.targets.c.lowering.views import FLOAT, Encoding, View, channels_last, image_shape
 
 TYPES = ("float32", "int8", "uint8")
@@ -20,6 +21,12 @@ _LONGEST_FLAT_ROW = 1024  # elements of a pointwise layer; a longer vector is cu
 
 class NotCovered(Exception):
     """The kernels cannot run this use of an operator. The message says why, as a clause about the node."""
+
+
+class Padding(NamedTuple):
+    source: View
+    amounts: tuple[tuple[int, int], ...]
+    fill: float  # as the source stores it
 
 
 @dataclass
@@ -46,7 +53,7 @@ class Builder:
         self.names: dict[int, str] = {}
         self.views: dict[str, View] = {}  # of the model's tensors
         self.encodings: dict[int, Encoding] = {}  # as readers see the integers that ONNX gives without a scale
-        self.paddings: dict[str, tuple[View, tuple[tuple[int, int], ...]]] = {}  # what a Pad with zeros was given
+        self.paddings: dict[str, Padding] = {}  # by the result of each Pad that a window might take over
         self.from_uint8: set[str] = set()  # the model's floats that come from uint8, for --quantized-io
         self._changed: dict[tuple[Any, ...], int] = {}
 
@@ -126,14 +133,7 @@ class Builder:
         """A constant, dequantised."""
         if not self.is_constant(operand):
             raise NotCovered(f"{operand.name!r} is not a constant")
-        values, quantisation = self.stored_values(operand), quantisation_of(self.graph, operand)
-        if quantisation is None or values.dtype.kind == "f":
-            return values.astype(np.float32)
-        shape = [-1 if axis == quantisation.axis else 1 for axis in range(values.ndim)]
-        if len(quantisation.scales) == 1:
-            shape = []
-        zero_points, scales = (np.reshape(own, shape) for own in (quantisation.zero_points, quantisation.scales))
-        return np.asarray((values.astype(np.int64) - zero_points) * scales, np.float32)
+        return real_values(self.stored_values(operand), quantisation_of(self.graph, operand))
 
     def view(self, operand: Operand) -> View:
         """The operand as it lies. A float one may still be stored as the integers that it is dequantised from."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from hmsched.graph import ops
 from hmsched.targets.c.layers import FILL, Array, Concat, Constant, Image, Select
-from hmsched.targets.c.lowering.builder import Builder, NotCovered
+from hmsched.targets.c.lowering.builder import Builder, NotCovered, Padding
 from hmsched.targets.c.lowering.views import Encoding, View, as_image
 
 
@@ -101,11 +101,17 @@ def concat(builder: Builder, spec: ops.Concat) -> View:
     return join(builder, _parts(builder, operands, spec.y), spec.axis)
 
 
-def stack(builder: Builder, spec: ops.Spec, axis: int) -> View:
+def stack(builder: Builder, spec: ops.Spec) -> View:
     """TFLite's PACK."""
+    axis = _axis_of(builder, len(spec.y.shape))
     shape = [1 if own == axis else size for own, size in enumerate(spec.y.shape)]
     parts = _parts(builder, spec.inputs, spec.y)
     return join(builder, [builder.reshape(p, shape) if isinstance(p, View) else p.reshape(shape) for p in parts], axis)
+
+
+def _axis_of(builder: Builder, rank: int) -> int:
+    assert builder.node is not None
+    return int(builder.node.attributes.get("axis", 0)) % rank
 
 
 def _parts(builder: Builder, operands: Sequence[ops.Operand], result: ops.Operand) -> list[View | Array]:
@@ -135,9 +141,9 @@ def split(builder: Builder, spec: ops.Split) -> list[View]:
     return [select(builder, source, {spec.axis: range(*span)}) for span in zip([0, *ends], ends, strict=False)]
 
 
-def unstack(builder: Builder, spec: ops.Spec, axis: int) -> list[View]:
+def unstack(builder: Builder, spec: ops.Spec) -> list[View]:
     """TFLite's UNPACK."""
-    source = builder.data(spec.x)
+    source, axis = builder.data(spec.x), _axis_of(builder, len(spec.x.shape))
     return [select(builder, source, {axis: [place]}) for place in range(len(spec.outputs))]
 
 
@@ -173,10 +179,8 @@ def pad(builder: Builder, spec: ops.Pad) -> View:
     keeps_scale = result.quantised and (builder.rounding == "tflite" or spec.y.scaling is None)
     source = builder.data(spec.x, None if keeps_scale else result.stored_as("int8"))
     fill = spec.value + result.stored_as(source.encoding.type).zero_point - result.zero_point
-    has_scale = not result.quantised or spec.y.scaling is not None
-    is_zero = spec.mode == "constant" and has_scale and fill == source.encoding.zero_point
-    if is_zero and min((min(own) for own in spec.amounts), default=0) >= 0:
-        builder.paddings[spec.y.name] = source, spec.amounts
+    if spec.mode == "constant" and all(min(own) >= 0 for own in spec.amounts):
+        builder.paddings[spec.y.name] = Padding(source, spec.amounts, fill)
     places = {axis: _padded(spec.x.shape[axis], *own, spec.mode) for axis, own in enumerate(spec.amounts)}
     return select(builder, source, places, fill)
 
@@ -205,3 +209,33 @@ def blocks(builder: Builder, spec: ops.Blocks) -> View:
         shape = (batch, channels // size**2, height * size, width * size)
     result = builder.reshape(builder.reshape(source, split_shape).transposed(order), shape)
     return result.transposed((0, 2, 3, 1)) if spec.channels_last else result
+
+
+def space_to_batch(builder: Builder, spec: ops.Spec) -> View:
+    """With `batch_to_space` around a convolution, it is how a converter may spell a dilated one."""
+    sizes, amounts = _blocks_and_margins(builder, spec)
+    source = builder.data(spec.x)
+    places = {axis: _padded(spec.x.shape[axis], *own, "constant") for axis, own in enumerate(amounts, 1)}
+    padded, count = select(builder, source, places, source.encoding.zero_point), len(sizes)
+    split = [part for size, block in zip(spec.y.shape[1:], sizes, strict=False) for part in (size, block)]
+    order = (*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), 2 * count + 1)
+    return builder.reshape(padded, (spec.x.shape[0], *split, prod(spec.x.shape[count + 1 :]))).transposed(order)
+
+
+def batch_to_space(builder: Builder, spec: ops.Spec) -> View:
+    sizes, crops = _blocks_and_margins(builder, spec)
+    count, batch = len(sizes), spec.y.shape[0]
+    spatial, rest = spec.x.shape[1 : count + 1], prod(spec.x.shape[count + 1 :])
+    order = (count, *(axis for place in range(count) for axis in (count + 1 + place, place)), 2 * count + 1)
+    spread = builder.reshape(builder.data(spec.x), (*sizes, batch, *spatial, rest)).transposed(order)
+    whole = builder.reshape(spread, (batch, *(size * block for size, block in zip(spatial, sizes, strict=True)), rest))
+    whole = builder.arrange(whole, range(count + 2))
+    kept = {axis: range(before, whole.shape[axis] - after) for axis, (before, after) in enumerate(crops, 1)}
+    return select(builder, whole, kept)
+
+
+def _blocks_and_margins(builder: Builder, spec: ops.Spec) -> tuple[list[int], list[tuple[int, int]]]:
+    if not all(map(builder.is_constant, spec.inputs[1:])):
+        raise NotCovered("its blocks are computed at run time")
+    sizes, margins = (builder.graph.array(own.name) for own in spec.inputs[1:])
+    return sizes.tolist(), [(before, after) for before, after in margins.reshape(-1, 2).tolist()]

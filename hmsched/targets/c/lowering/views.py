@@ -141,7 +141,7 @@ def as_image(sizes: Sequence[int], like: Image) -> tuple[Shape, tuple[int, int, 
     if len(sizes) == 3:
         return (sizes[0], sizes[1], sizes[2]), (0, 1, 2)
     if len(sizes) == 1:
-        return like.shape, (0, 0, 0)
+        return like.shape if prod(like.shape) == sizes[0] else (1, 1, sizes[0]), (0, 0, 0)
     outer, inner = sizes
     if outer % like.height == 0 and like.height > 1:
         if outer > like.height or inner % like.channels:

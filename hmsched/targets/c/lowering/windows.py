@@ -42,39 +42,38 @@ def slide(
     source = builder.arrange(source, order)
     given = [source.shape[axis] for axis in spec.spatial_axes]
     # An axis of one place does not count, so the time of a 1-D signal is the height however the file holds it.
+    every_axis = zip(given, spec.sizes(spec.y), windows, strict=True)
     axes = [
-        own for own in zip(given, spec.sizes(spec.y), windows, strict=True) if own[:2] != (1, 1) or own[2].reach > 1
+        (size, made, window) for size, made, window in every_axis if max(size, made, window.reach) > 1 or window.before
     ]
     if len(axes) > 2:
         raise NotCovered("it slides along more than two axes")
+    images = spec.y.shape[0]
+    if len(axes) < 2 and images > 1:  # the signals of a batch are the rows of one image
+        axes, images = [(images, images, ONE_PLACE), *axes], 1
     sizes, made_sizes, kept = zip(*axes, *[(1, 1, ONE_PLACE)] * (2 - len(axes)), strict=True)
     source_image = source.encoding.image((*sizes, spec.channels(spec.x)))
     one_image = layer(Frame(source_image, made.image((*made_sizes, spec.channels(spec.y))), *kept))
-    batch = spec.y.shape[0]
-    images = [select(builder, source, {0: [index]}) for index in range(batch)]
-    results = [View.dense(builder.emit(one_image, [image]), made, (1, *spec.y.shape[1:]), order) for image in images]
-    return join(builder, results, 0)
+    shape = (spec.y.shape[0] // images, *spec.y.shape[1:])
+    parts = [select(builder, source, {0: [index]}) for index in range(images)] if images > 1 else [source]
+    return join(builder, [View.dense(builder.emit(one_image, [part]), made, shape, order) for part in parts], 0)
 
 
 def padded_source(builder: Builder, spec: ops.Sliding, encoding: Encoding) -> tuple[View, tuple[Window, ...]]:
     """The source and the windows, which take over a Pad with zeros that comes before them."""
-    source, amounts = builder.paddings.get(spec.x.name, (None, ()))
-    if (
-        source is None
-        or source.encoding.stored_as("int8") != encoding
-        or amounts[0] != (0, 0)
-        or amounts[spec.channel_axis] != (0, 0)
-    ):
-        return builder.data(spec.x, encoding), spec.windows
-    spatial = (amounts[axis] for axis in spec.spatial_axes)
-    windows = tuple(
-        replace(window, before=window.before + before, after=window.after + after)
-        for window, (before, after) in zip(spec.windows, spatial, strict=True)
-    )
-    # A window of one place that lies in the padding alone must stay a window.
-    if any(window.reach == 1 and window.before for window in windows):
-        return builder.data(spec.x, encoding), spec.windows
-    return builder.convert(source, encoding), windows
+    if padding := builder.paddings.get(spec.x.name):
+        source, amounts, fill = padding
+        seen = encoding.stored_as(source.encoding.type)
+        # ONNX pads bare integers, and only their reader tells what they stand for.
+        is_same = source.encoding == seen or (seen.quantised and builder.views[spec.x.name].encoding == source.encoding)
+        windows = tuple(
+            replace(window, before=window.before + amounts[axis][0], after=window.after + amounts[axis][1])
+            for window, axis in zip(spec.windows, spec.spatial_axes, strict=True)
+        )
+        is_spatial = amounts[0] == amounts[spec.channel_axis] == (0, 0)
+        if is_same and source.encoding.quantised == encoding.quantised and fill == seen.zero_point and is_spatial:
+            return builder.convert(replace(source, encoding=seen), encoding), windows
+    return builder.data(spec.x, encoding), spec.windows
 
 
 def pool(builder: Builder, spec: ops.Pool) -> View:
