@@ -38,8 +38,8 @@ class Packing:
     def rows(self) -> list[dict[str, Any]]:
         """The rows of the input, half-open as there, each with its offset."""
         return [
-            {"id": name, "lower": own.first, "upper": own.last + 1, "size": own.size, "offset": self.offsets[name]}
-            for name, own in self.buffers.items()
+            {"id": name, "lower": first, "upper": last + 1, "size": size, "offset": self.offsets[name]}
+            for name, (size, first, last, _) in self.buffers.items()
         ]
 
     def to_dict(self) -> dict[str, Any]:
@@ -75,13 +75,13 @@ def _check(packing: Packing) -> None:
             events += [(buffer.first, True, span, name), (buffer.last + 1, False, span, name)]
     live = [(-1, 0), (packing.arena_bytes, packing.arena_bytes + 1)]
     for _, is_birth, span, name in sorted(events):
-        place = bisect_left(live, span)
+        index = bisect_left(live, span)
         if not is_birth:
-            del live[place]
+            del live[index]
         elif (
-            0 < place < len(live)
-            and live[place - 1][1] <= span[0]
-            and span[1] <= live[place][0]
+            0 < index < len(live)
+            and live[index - 1][1] <= span[0]
+            and span[1] <= live[index][0]
             and not span[0] % packing.alignment
         ):
             insort(live, span)

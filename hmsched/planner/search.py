@@ -105,13 +105,13 @@ class Search:
                 if beaten or tighter.peak - timeline.peak <= max(1, timeline.peak) * self.peak_tolerance:
                     timelines.insert(0, tighter)
         known = {id(placement.timeline): placement for placement in plain}
-        candidates = [known.pop(id(own)) if id(own) in known else self.pack(own, clock) for own in timelines]
+        candidates = [known.pop(id(each)) if id(each) in known else self.pack(each, clock) for each in timelines]
         return [*candidates, *known.values()], peak_bound, arena_bound
 
     def pack(self, timeline: Timeline, clock: Clock, pick: Callable[[Sequence[int]], int] = itemgetter(0)) -> Placement:
         model, shared = timeline.model, shared_bytes(timeline, pick)
         positions = [position for position, step in enumerate(timeline.order) if model.uses[step].scratch_bytes]
-        buffers = [Buffer(model.storages[own.storages[0]].bytes, own.first, own.last, own.idle) for own in shared]
+        buffers = [Buffer(model.storages[run.storages[0]].bytes, run.first, run.last, run.idle) for run in shared]
         buffers += [
             Buffer(model.uses[timeline.order[position]].scratch_bytes, position, position) for position in positions
         ]

@@ -11,6 +11,7 @@ from hmsched.graph.core import element_bits
 from hmsched.graph.ops import Concat, Operand, Slice, Split
 from hmsched.graph.specs import spec_of
 from hmsched.memory import Sharing
+from hmsched.plans.holdings import Span
 
 _MOST_RUNS = 4096  # of one tensor; one that has more counts as new bytes
 
@@ -41,9 +42,12 @@ class Copies:
                 if len(runs) <= _MOST_RUNS:
                     self._runs[name] = _joined(runs)
 
-    def agree(self, name: str, start: int, other: str, other_start: int, length: int) -> bool:
-        """Whether two tensors hold the same `length` bytes, each from its start on, in every run."""
-        return self._between(name, start, length) == self._between(other, other_start, length)
+    def agree(self, name: str, span: Span, other: str, other_span: Span) -> bool:
+        """Whether two tensors that lie at these spans hold the same, in every run, where they overlap."""
+        start, stop = max(span[0], other_span[0]), min(span[1], other_span[1])
+        return self._between(name, start - span[0], stop - start) == self._between(
+            other, start - other_span[0], stop - start
+        )
 
     def _between(self, name: str, start: int, length: int) -> list[_Run]:
         if name not in self._runs:

@@ -35,8 +35,7 @@ class Referee:
             return None
         if self._sharing.overlap is None:
             return _NEEDED
-        first, length = max(start, victim_start), min(stop, victim_stop) - max(start, victim_start)
-        if self._copies.agree(output, first - start, victim, first - victim_start, length):
+        if self._copies.agree(output, (start, stop), victim, (victim_start, victim_stop)):
             return None
         accesses = self._sharing.overlap.accesses(self._graph, node, output, victim) if dies else None
         if accesses is None:

@@ -1,14 +1,18 @@
 """Running a frame with its dead bytes spoiled, and tracing a wrong value to whoever overwrote it."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
-from hmsched.graph.traits import VIEWS, Trait, having
+from hmsched.graph.traits import VIEWS
+from hmsched.memory import REUSE
 from hmsched.plans import Step
+from hmsched.plans.copies import Copies
 from hmsched.run.frame import Frame
 
 POISON = 0xFF  # as a float it is NaN, which spreads to all that is computed from it
 Span = tuple[int, int]
 _SCRATCH = ""  # its name among the live tensors
+_IN_PLACE = REUSE["inplace"].overwriters | REUSE["inplace"].updaters
 
 
 class Poisoner:
@@ -53,6 +57,17 @@ class Poisoner:
         others = (other for other in self._frame.graph.inputs if other != name)
         return next((other for other in others if _meet(self._spans.get(name), self._spans.get(other))), None)
 
+    @cached_property
+    def _copies(self) -> Copies:
+        copies = Copies(self._frame.graph, REUSE["overlap"])
+        for node in self._frame.graph.nodes:
+            copies.record(node)
+        return copies
+
+    def _holds_the_same(self, output: str, name: str) -> bool:
+        """Whether the two overlap only as a part lies in its whole."""
+        return self._copies.agree(output, self._spans[output], name, self._spans[name])
+
     def _writer_over(self, name: str, when: int, now: int) -> str:
         step, span = self._steps[when], self._spans.get(name)
         for output in step.outputs:
@@ -61,7 +76,7 @@ class Poisoner:
                 continue
             is_view = step.node and step.node.kind in VIEWS and self._spans.get(step.node.inputs[0]) == written
             is_in_place = when == now and span == written and _overwrites_safely(step)
-            if not is_view and not is_in_place:
+            if not is_view and not is_in_place and not self._holds_the_same(output, name):
                 return f"{output!r}, its own output" if when == now else f"{output!r}, made at step {when}"
         return f"the scratch of step {when}" if _meet(span, _scratch(step)) else ""
 
@@ -87,7 +102,7 @@ def run_poisoned(frame: Frame) -> None:
 
 
 def _overwrites_safely(step: Step) -> bool:
-    return bool(step.node and (step.node.parts or step.node.kind in having(Trait.OVERWRITES)))
+    return bool(step.node and (step.node.parts or step.node.kind in _IN_PLACE))
 
 
 def _reads(step: Step) -> tuple[str, ...]:

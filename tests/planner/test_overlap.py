@@ -161,3 +161,12 @@ def test_unet_needs_a_quarter_less():
     path, dims = corpus_model("unet")
     plan = hmsched.plan(path, dims=dims, reuse="overlap")
     assert (plan.arena_bytes, plan.optimal) == (25_165_824, True)
+
+
+def test_verify_blames_the_real_overwriter_and_not_a_nested_part():
+    text = """(float[32] x) => (float[16] y) {
+        p, q = Split<num_outputs=2>(x)  e = Exp(x)  total = ReduceSum(e)  y = Add(q, total) }"""
+    plan = replace(overlapped(text, scheduler="file"), arena_bytes=256)
+    for name, offset in {"x": 0, "p": 0, "q": 64, "e": 128, "total": 64, "y": 128}.items():
+        plan = moved(plan, name, offset)
+    assert "'q' was overwritten by 'total'" in hmsched.verify(plan).summary

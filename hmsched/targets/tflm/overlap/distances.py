@@ -21,18 +21,26 @@ from hmsched.targets.tflm.kernels import Kernels
 from hmsched.targets.tflm.overlap.kernel_order import MVE_CHANNELS, MVE_PIXELS
 from hmsched.targets.tflm.overlap.resizing import first_sources
 
+_MOST_REPLAYED = 2**24  # bytes of a tensor, or taps of all windows; the checker needs some 50 bytes for each
+
 
 def trails(kernels: Kernels, graph: Graph, node: Node) -> list[Trail]:
     """The inputs that the node's outputs may trail, if they die there."""
     if node.domain != DOMAIN or node.op not in _RULES:
         return []
     spec = spec_of(graph, node)
-    operands = (*spec.inputs, *spec.outputs)
-    if isinstance(spec, Opaque) or any(not each.tensor.bytes or element_bits(each.dtype) % 8 for each in operands):
+    if isinstance(spec, Opaque) or not _can_be_replayed(spec):
         return []
     data_slots = {operand.slot for operand in spec.inputs}
     others = {name for slot, name in enumerate(node.inputs) if slot not in data_slots}  # weights are read throughout
     return [trail for trail in _RULES[node.op](kernels, spec) if trail.input not in others]
+
+
+def _can_be_replayed(spec: Spec) -> bool:
+    tensors = [operand.tensor for operand in (*spec.inputs, *spec.outputs)]
+    if isinstance(spec, Sliding) and prod(spec.y.shape[:-1]) * spec.taps > _MOST_REPLAYED:
+        return False
+    return all(0 < tensor.bytes <= _MOST_REPLAYED and element_bits(tensor.dtype) % 8 == 0 for tensor in tensors)
 
 
 def _convolution(kernels: Kernels, spec: Conv) -> Iterator[Trail]:
