@@ -8,6 +8,7 @@ from hmsched.graph import Graph, Node
 from hmsched.graph.core import element_bits
 from hmsched.graph.ops import Concat, Operand, Slice, Split
 from hmsched.graph.specs import spec_of
+from hmsched.memory.agreement import tensors_agree
 
 
 class Nest(NamedTuple):
@@ -21,8 +22,7 @@ class Nest(NamedTuple):
 def nests_of(graph: Graph, node: Node) -> list[Nest]:
     """The parts of a Concat, Split or Slice that are contiguous in the whole. Constants are left out."""
     spec = spec_of(graph, node)
-    tensors = [operand.tensor for operand in (*spec.inputs, *spec.outputs)]
-    if node.parts or spec.activation or any(tensor.bounded or element_bits(tensor.dtype) % 8 for tensor in tensors):
+    if node.parts or spec.activation or not tensors_agree(spec):
         return []
     if isinstance(spec, Concat):
         nests = list(_side_by_side(spec.y, spec.inputs, spec.axis))
@@ -36,7 +36,7 @@ def nests_of(graph: Graph, node: Node) -> list[Nest]:
 
 
 def _side_by_side(whole: Operand, parts: Sequence[Operand], axis: int) -> Iterator[Nest]:
-    if prod(whole.shape[:axis]) != 1 or sum(part.tensor.bytes for part in parts) != whole.tensor.bytes:
+    if prod(whole.shape[:axis]) != 1:
         return
     start = 0
     for part in parts:

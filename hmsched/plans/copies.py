@@ -11,6 +11,7 @@ from hmsched.graph.core import element_bits
 from hmsched.graph.ops import Concat, Operand, Slice, Split
 from hmsched.graph.specs import spec_of
 from hmsched.memory import Sharing
+from hmsched.memory.agreement import tensors_agree
 from hmsched.plans.holdings import Span
 
 _MOST_RUNS = 4096  # of one tensor; one that has more counts as new bytes
@@ -64,8 +65,7 @@ class Copies:
 def _copied_runs(graph: Graph, node: Node) -> Iterator[tuple[str, list[_Run]]]:
     """Each output that is nothing but whole runs of the inputs, one behind another."""
     spec = spec_of(graph, node)
-    operands = (*spec.inputs, *spec.outputs)
-    if spec.activation or any(each.tensor.bounded or element_bits(each.dtype) % 8 for each in operands):
+    if spec.activation or not tensors_agree(spec):
         return
     if isinstance(spec, Concat) and all(size == 1 for size in spec.y.shape[: spec.axis]):
         yield spec.y.name, [_Run(part.name, 0, part.tensor.bytes) for part in spec.inputs]

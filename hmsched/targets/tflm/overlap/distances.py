@@ -12,10 +12,11 @@ import numpy as np
 
 from hmsched.graph import Graph, Node
 from hmsched.graph.core import element_bits
-from hmsched.graph.ops import Concat, Conv, Dense, Opaque, Operand, Pad, Reduce, Resize, Slice, Sliding, Spec
+from hmsched.graph.ops import Concat, Conv, Dense, Operand, Pad, Reduce, Resize, Slice, Sliding, Spec
 from hmsched.graph.specs import spec_of
 from hmsched.graph.tflite.operators import DOMAIN
 from hmsched.memory.accesses import Numbers
+from hmsched.memory.agreement import tensors_agree
 from hmsched.memory.sharing import Trail
 from hmsched.targets.tflm.kernels import Kernels
 from hmsched.targets.tflm.overlap.kernel_order import MVE_CHANNELS, MVE_PIXELS
@@ -29,7 +30,7 @@ def trails(kernels: Kernels, graph: Graph, node: Node) -> list[Trail]:
     if node.domain != DOMAIN or node.op not in _RULES:
         return []
     spec = spec_of(graph, node)
-    if isinstance(spec, Opaque) or not _can_be_replayed(spec):
+    if not tensors_agree(spec) or not _can_be_replayed(spec):
         return []
     data_slots = {operand.slot for operand in spec.inputs}
     others = {name for slot, name in enumerate(node.inputs) if slot not in data_slots}  # weights are read throughout
@@ -40,7 +41,7 @@ def _can_be_replayed(spec: Spec) -> bool:
     tensors = [operand.tensor for operand in (*spec.inputs, *spec.outputs)]
     if isinstance(spec, Sliding) and prod(spec.y.shape[:-1]) * spec.taps > _MOST_REPLAYED:
         return False
-    return all(0 < tensor.bytes <= _MOST_REPLAYED and element_bits(tensor.dtype) % 8 == 0 for tensor in tensors)
+    return all(0 < tensor.bytes <= _MOST_REPLAYED for tensor in tensors)
 
 
 def _convolution(kernels: Kernels, spec: Conv) -> Iterator[Trail]:
@@ -105,7 +106,7 @@ def _resize(kernels: Kernels, spec: Resize) -> Iterator[Trail]:
 def _elementwise(kernels: Kernels, spec: Spec) -> Iterator[Trail]:
     """An input that is broadcast is read again and again."""
     for operand in spec.inputs:
-        if operand.tensor.bytes == spec.y.tensor.bytes and operand.dtype == spec.y.dtype:
+        if operand.tensor.bytes == spec.y.tensor.bytes:
             yield Trail(spec.y.name, operand.name, 0)
 
 

@@ -12,10 +12,11 @@ import numpy as np
 
 from hmsched.graph import Graph, Node
 from hmsched.graph.core import element_bits
-from hmsched.graph.ops import Concat, Conv, Dense, Opaque, Operand, Pad, Reduce, Resize, Slice, Sliding, Spec, Split
+from hmsched.graph.ops import Concat, Conv, Dense, Operand, Pad, Reduce, Resize, Slice, Sliding, Spec, Split
 from hmsched.graph.specs import spec_of
 from hmsched.graph.tflite.operators import DOMAIN
 from hmsched.memory.accesses import Accesses, Numbers, Touches
+from hmsched.memory.agreement import tensors_agree
 from hmsched.targets.tflm.kernels import Kernels
 from hmsched.targets.tflm.overlap.resizing import first_sources
 
@@ -28,12 +29,10 @@ def accesses(kernels: Kernels, graph: Graph, node: Node, output: str, source: st
     if node.domain != DOMAIN or node.op not in _KERNELS:
         return None
     spec = spec_of(graph, node)
-    if isinstance(spec, Opaque) or sum(each.name == source for each in spec.inputs) != node.inputs.count(source):
+    if not tensors_agree(spec) or sum(each.name == source for each in spec.inputs) != node.inputs.count(source):
         return None
     x = next(operand for operand in spec.inputs if operand.name == source)
     y = next(operand for operand in spec.outputs if operand.name == output)
-    if element_bits(x.dtype) % 8 or element_bits(y.dtype) % 8:
-        return None
     return _KERNELS[node.op](kernels, spec, x, y)
 
 
