@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from hmsched.arena import greedy
@@ -24,7 +25,7 @@ from hmsched.sched.orders import shuffled_within
 _WIDEST_BEAM = 512  # of the search for an order; the pieces of a tiled model would keep a wider one busy for nothing
 _PROMISING = 4  # attempts of a round that get the packer's search
 _OTHER_ATTEMPTS = 9  # in the second round, with other orders and ties
-_GLANCED_STEPS = 300  # a quick look keeps the order of a larger graph as it is
+_GLANCED_STEPS = 300  # a quick look keeps the order of a larger graph as it is, and packs it by first fit alone
 _NEAR = 0.002  # of what the order needs; closer than this, the second round is not worth its time
 
 
@@ -77,12 +78,14 @@ def quick_arena_below(search: Search, model: MemoryModel, order: Sequence[int], 
     if not overlaps:
         return None
     timeline = Timeline(relaxed_model(overlaps, search.alignment), order)
-    if search.scheduler == "hierarchical" and len(order) <= _GLANCED_STEPS:
+    is_small = len(order) <= _GLANCED_STEPS
+    if search.scheduler == "hierarchical" and is_small:
         timeline, _ = hierarchical(timeline.model, Cells(timeline.model, clock), [timeline], clock, widest=8)
     if timeline.peak >= size:
         return None
-    found = _Packer(search, overlaps, clock, promising=1).first_round([timeline]).layout.size
-    return found if found < size else None
+    packer = _Packer(search, overlaps, clock, promising=1)
+    attempts = [packer.first_round([timeline])] if is_small else islice(packer.attempts([timeline]), 2)
+    return next((attempt.layout.size for attempt in attempts if attempt.layout.size < size), None)
 
 
 def _peak_bound(overlaps: Overlaps, timeline: Timeline, arena_bound: int, clock: Clock) -> int:
@@ -131,7 +134,7 @@ class _Packer:
         return self._round(self._other_attempts(timelines[0]), timelines[0].peak, [], winner)
 
     def first_round(self, timelines: Sequence[Timeline], winner: _Attempt | None = None) -> _Attempt:
-        attempts = self._attempts(timelines)
+        attempts = self.attempts(timelines)
         first = next(attempts)
         return self._round(attempts, timelines[0].peak, [first], min(winner or first, first, key=_size))
 
@@ -151,7 +154,7 @@ class _Packer:
                         winner = attempt._replace(layout=layout)
         return winner
 
-    def _attempts(self, timelines: Sequence[Timeline]) -> Iterator[_Attempt]:
+    def attempts(self, timelines: Sequence[Timeline]) -> Iterator[_Attempt]:
         for timeline in timelines:
             order = OverlappingOrder(self._overlaps, timeline.order)
             for ties in order.choices(timeline.peak):
