@@ -1,39 +1,22 @@
 """The search for an order and a layout under `--reuse overlap`."""
 
-import random
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple
 
-from hmsched.arena import greedy
 from hmsched.arena.buffers import Buffer, Layout
-from hmsched.arena.groups import Groups
-from hmsched.arena.overlapping import pack_below, pack_quickly
-from hmsched.clock import Clock, OutOfTime
+from hmsched.clock import Clock
 from hmsched.memory import MemoryModel, Timeline
 from hmsched.memory.overlaps import Overlaps
 from hmsched.memory.relaxed import relaxed_model
+from hmsched.planner.attempts import Attempt, Packer
 from hmsched.planner.search import Found, Placement, Search
-from hmsched.planner.ties import OverlappingOrder
 from hmsched.sched import hierarchical
 from hmsched.sched.bounds import quick_bound
 from hmsched.sched.hierarchy import Cells
-from hmsched.sched.orders import shuffled_within
 
 _WIDEST_BEAM = 512  # of the search for an order; the pieces of a tiled model would keep a wider one busy for nothing
-_PROMISING = 4  # attempts of a round that get the packer's search
-_OTHER_ATTEMPTS = 9  # in the second round, with other orders and ties
 _GLANCED_STEPS = 300  # a quick look keeps the order of a larger graph as it is, and packs it by first fit alone
-_NEAR = 0.002  # of what the order needs; closer than this, the second round is not worth its time
-
-
-class _Attempt(NamedTuple):
-    order: OverlappingOrder
-    groups: Groups
-    least_bytes: int  # that any layout of this order needs
-    layout: Layout
 
 
 def search_overlapping(search: Search, model: MemoryModel, clock: Clock) -> Found:
@@ -54,21 +37,20 @@ def search_overlapping(search: Search, model: MemoryModel, clock: Clock) -> Foun
         timelines = list({tuple(each.order): each for each in (searched, *starts.values())}.values())
     peak_bound = _peak_bound(overlaps, timelines[0], arena_bound, clock)
 
-    winner = _Packer(search, overlaps, clock.share(0.6)).best_of(timelines)
+    winner = Packer(search, overlaps, clock.share(0.6)).best_of(timelines)
     # Ties can cost more than they save, and the solver for boxes knows none: never do worse than without overlap.
-    apart = [each for name, each in plain.items() if search.scheduler in (name, "hierarchical")]
-    if search.allocator != "best":  # their layouts are not this allocator's
-        apart = []
     if winner.layout.size > arena_bound and _may_need_less_apart(winner, search, clock):
         apart = [search.run(model, clock).placement]
-        if clock.expired():
-            clock.give_up()
-        else:
-            winner = _Packer(search, overlaps, clock).first_round([Timeline(relaxed, apart[0].timeline.order)], winner)
-    placement = min(apart, key=lambda each: each.layout.size, default=None)
-    if placement is None or winner.layout.size <= placement.layout.size:
-        same_order = (each for each in (*apart, *plain.values()) if each.timeline.order == winner.order.timeline.order)
-        placement = _with_layout(next(same_order, None) or search.pack(winner.order.timeline, clock), winner)
+        winner = Packer(search, overlaps, clock).first_round([Timeline(relaxed, apart[0].timeline.order)], winner)
+    else:  # the plain orders were packed by one of the allocators that `best` includes
+        is_best = search.allocator == "best"
+        apart = [
+            placement for name, placement in plain.items() if is_best and search.scheduler in (name, "hierarchical")
+        ]
+    order = winner.order.timeline.order
+    packed = next((each for each in (*apart, *plain.values()) if each.timeline.order == order), None)
+    overlapped = _with_layout(packed or search.pack(winner.order.timeline, clock), winner)
+    placement = min([overlapped, *apart], key=lambda each: each.layout.size)
     return replace(Found.beside(plain, placement, cells.cell_of, peak_bound, arena_bound), may_overlap=True)
 
 
@@ -83,7 +65,7 @@ def quick_arena_below(search: Search, model: MemoryModel, order: Sequence[int], 
         timeline, _ = hierarchical(timeline.model, Cells(timeline.model, clock), [timeline], clock, widest=8)
     if timeline.peak >= size:
         return None
-    packer = _Packer(search, overlaps, clock, promising=1)
+    packer = Packer(search, overlaps, clock, promising=1)
     attempts = [packer.first_round([timeline])] if is_small else islice(packer.attempts([timeline]), 2)
     return next((attempt.layout.size for attempt in attempts if attempt.layout.size < size), None)
 
@@ -98,7 +80,7 @@ def _peak_bound(overlaps: Overlaps, timeline: Timeline, arena_bound: int, clock:
     return min(arena_bound, quick_bound(Timeline(relaxed_model(overlaps, 1), timeline.order), clock.share(0.1)))
 
 
-def _may_need_less_apart(attempt: _Attempt, search: Search, clock: Clock) -> bool:
+def _may_need_less_apart(attempt: Attempt, search: Search, clock: Clock) -> bool:
     if clock.expired():
         clock.give_up()
         return False
@@ -107,7 +89,7 @@ def _may_need_less_apart(attempt: _Attempt, search: Search, clock: Clock) -> boo
     return quick_bound(rounded, clock.share(0.1)) < attempt.layout.size
 
 
-def _with_layout(placement: Placement, attempt: _Attempt) -> Placement:
+def _with_layout(placement: Placement, attempt: Attempt) -> Placement:
     """`placement` is the attempt's order without overlap."""
     order, offsets = attempt.order, attempt.layout.offsets
     shared = order.shared_bytes(offsets)
@@ -117,66 +99,3 @@ def _with_layout(placement: Placement, attempt: _Attempt) -> Placement:
     indices = [*(each.storages[0] for each in shared), *scratches]
     layout = Layout(tuple(offsets[index] for index in indices), attempt.layout.size)
     return replace(placement, shared=shared, buffers=buffers, layout=layout)
-
-
-class _Packer:
-    """Packs orders of the relaxed model: every choice of ties quickly, and then the most promising with a search."""
-
-    def __init__(self, search: Search, overlaps: Overlaps, clock: Clock, promising: int = _PROMISING) -> None:
-        self._search, self._overlaps, self._clock, self._promising = search, overlaps, clock, promising
-        self._allocator = greedy.ALLOCATORS[search.allocator]
-
-    def best_of(self, timelines: Sequence[Timeline]) -> _Attempt:
-        """The first timeline has the least peak."""
-        winner = self.first_round(timelines)
-        if self._allocator or winner.layout.size <= timelines[0].peak * (1 + _NEAR):
-            return winner
-        return self._round(self._other_attempts(timelines[0]), timelines[0].peak, [], winner)
-
-    def first_round(self, timelines: Sequence[Timeline], winner: _Attempt | None = None) -> _Attempt:
-        attempts = self.attempts(timelines)
-        first = next(attempts)
-        return self._round(attempts, timelines[0].peak, [first], min(winner or first, first, key=_size))
-
-    def _round(self, attempts: Iterator[_Attempt], goal: int, tried: list[_Attempt], winner: _Attempt) -> _Attempt:
-        with suppress(OutOfTime):
-            while winner.layout.size > goal:
-                self._clock.check()
-                if (attempt := next(attempts, None)) is None:
-                    break
-                tried.append(attempt)
-                winner = min(winner, attempt, key=_size)
-            hopeful = sorted(tried, key=lambda attempt: (attempt.least_bytes, attempt.layout.size))
-            for attempt in () if self._allocator else hopeful[: self._promising]:
-                if attempt.least_bytes < winner.layout.size:
-                    self._clock.check()
-                    if layout := pack_below(attempt.groups, attempt.least_bytes, winner.layout.size, self._clock):
-                        winner = attempt._replace(layout=layout)
-        return winner
-
-    def attempts(self, timelines: Sequence[Timeline]) -> Iterator[_Attempt]:
-        for timeline in timelines:
-            order = OverlappingOrder(self._overlaps, timeline.order)
-            for ties in order.choices(timeline.peak):
-                yield self._attempt(order, order.groups(ties), timeline.peak)
-
-    def _other_attempts(self, timeline: Timeline) -> Iterator[_Attempt]:
-        for seed in range(_OTHER_ATTEMPTS):
-            rng = random.Random(seed)
-            if self._search.scheduler == "hierarchical" and seed % 3:
-                timeline = shuffled_within(timeline, rng)
-            order = OverlappingOrder(self._overlaps, timeline.order)
-            ties = (
-                order.random_choice(timeline.peak, rng) if seed % 3 != 1 else rng.choice(order.choices(timeline.peak))
-            )
-            yield self._attempt(order, order.groups(ties), timeline.peak)
-
-    def _attempt(self, order: OverlappingOrder, groups: Groups, least_bytes: int) -> _Attempt:
-        if self._allocator is None:
-            return _Attempt(order, groups, least_bytes, pack_quickly(groups, least_bytes, self._clock))
-        boxes = self._allocator(groups.boxes(), groups.alignment, self._clock)  # it knows no leeways, so nothing trails
-        return _Attempt(order, groups, least_bytes, Layout(groups.offsets(boxes.offsets), boxes.size))
-
-
-def _size(attempt: _Attempt) -> int:
-    return attempt.layout.size
