@@ -1,10 +1,8 @@
 """`hmsched.plan`."""
 
-from dataclasses import replace
 from typing import Unpack
 
 from hmsched.graph import Graph, ModelSource
-from hmsched.graph.specs import multiplications
 from hmsched.planner.pipeline import plan_graph
 from hmsched.plans import Options, Plan
 from hmsched.plans.options import Keywords
@@ -22,4 +20,4 @@ def plan_with(model: ModelSource, options: Options) -> Plan:
 
 def plan_loaded(graph: Graph, options: Options) -> Plan:
     """The options that shape a graph are not applied again."""
-    return replace(plan_graph(graph, target_for(graph, options), options), macs=multiplications(graph))
+    return plan_graph(graph, target_for(graph, options), options)

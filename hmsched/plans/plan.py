@@ -1,15 +1,18 @@
 """The plan: immutable plain data, field for field what its JSON holds."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from typing import Any
 
+from hmsched.errors import Error
 from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph
 from hmsched.graph.core import Scalar
 from hmsched.graph.fuse import FUSION_NOTE
+from hmsched.graph.specs import multiplications
 from hmsched.plans.buffers import PlacedBuffer, placed_buffers, through_cascades
 from hmsched.plans.encoding import NOT_STORED, OPTIONAL, decode, encode, to_text
 from hmsched.plans.options import Options
@@ -77,7 +80,6 @@ class Plan:
     slow_written_bytes: int | None = field(default=None, metadata=OPTIONAL)
     estimated_work: int | None = field(default=None, metadata=OPTIONAL)  # where convolutions have several kernels
     direct_work: int | None = field(default=None, metadata=OPTIONAL)  # the same, were they all direct
-    macs: int | None = field(default=None, metadata=OPTIONAL)  # the multiplications of one run
     largest: Mapping[str, int] | None = field(default=None, metadata=OPTIONAL)  # by varied dim; empty if none fits
     next_size: NextSize | None = field(default=None, metadata=OPTIONAL)
     notes: tuple[str, ...] = ()
@@ -90,6 +92,7 @@ class Plan:
     loaded_graph: Graph | None = field(default=None, compare=False, metadata=NOT_STORED)  # before any fusion
     advice: tuple[str, ...] | None = field(default=None, compare=False, metadata=NOT_STORED)  # once it is asked for
     host_kernel: HostKernel | None = field(default=None, compare=False, metadata=NOT_STORED)
+    stored_macs: int | None = field(default=None, compare=False, metadata=NOT_STORED)  # see `macs`
     is_migrated: bool = field(default=False, compare=False, metadata=NOT_STORED)  # it was stored without its RAM
 
     def __repr__(self) -> str:
@@ -125,6 +128,11 @@ class Plan:
         during = self.cascade_at(step) or Cascade(step, step)
         in_arena = tensor.offset is not None and tensor.memory != "slow"
         return in_arena and tensor.first <= during.last and during.first <= tensor.last
+
+    @cached_property
+    def macs(self) -> int | None:
+        """The multiplications of one run. Counting them would add a tenth to planning, so it waits until asked."""
+        return self.stored_macs if self.loaded_graph is None else multiplications(self.loaded_graph)
 
     @property
     def options(self) -> Options:
@@ -177,7 +185,7 @@ class Plan:
 
     def to_dict(self) -> dict[str, Any]:
         """The plan's JSON, as Python data."""
-        return encode(self)
+        return encode(self) if self.macs is None else {**encode(self), "macs": self.macs}
 
     def to_json(self) -> str:
         return to_text(self.to_dict())
@@ -185,7 +193,10 @@ class Plan:
     @classmethod
     def from_json(cls, text: str | bytes) -> "Plan":
         """A stored plan. It has all its figures and offsets, but no `graph`."""
-        plan = decode(cls, text)
+        plan, macs = decode(cls, text), json.loads(text).get("macs")
+        if macs is not None and type(macs) is not int:
+            raise Error("the plan's field 'macs' must be a whole number; plan the model again")
+        plan = replace(plan, stored_macs=macs)
         return plan if plan.ram else _migrated(plan)
 
 
