@@ -2,6 +2,7 @@
 
 from typing import Unpack
 
+from hmsched.api.against import compared, load_original
 from hmsched.api.planning import plan_with
 from hmsched.api.stored import load_plan, under_limits
 from hmsched.errors import Error, about
@@ -17,6 +18,7 @@ def verify(
     model: ModelSource | Plan,
     *,
     plan: Plan | FilePath | None = None,
+    against: ModelSource | None = None,
     input_data: InputData | None = None,
     random_weights: bool = False,
     qemu: str | None = None,
@@ -25,19 +27,24 @@ def verify(
     """Run a plan inside its arena, and compare every step with a runtime's run of the original model.
 
     `model` is planned with `options`, unless it is a Plan or a stored `plan` is given. The result is true if it passed.
+    With `against`, a rewritten model is also compared with that original, on every tensor that the two share.
     With `qemu`, "cortex-m4" or "cortex-m55", the code of the target c also runs on that emulated core.
     """
     trial, chosen = Trial(read_input_data(input_data), random_weights, qemu), Options.of(options)
     if isinstance(model, Plan):
-        return _verified(under_limits(model, chosen), trial)
-    if plan is not None:
-        return _verified(under_limits(load_plan(plan, model), chosen), trial)
-    return _verified(plan_with(model, chosen), trial)
+        subject = under_limits(model, chosen)
+    elif plan is not None:
+        subject = under_limits(load_plan(plan, model), chosen)
+    else:
+        subject = plan_with(model, chosen)
+    if subject.graph is None or subject.graph.source is None:
+        raise Error("a stored plan holds no model; call verify(model, plan=plan)")
+    original = None if against is None else load_original(against, subject.graph)
+    result = _verified(subject, trial)
+    return compared(result, original, trial) if result and original else result
 
 
 def _verified(plan: Plan, trial: Trial) -> Verification:
-    if plan.graph is None or plan.graph.source is None:
-        raise Error("a stored plan holds no model; call verify(model, plan=plan)")
     target = target_of(plan)
     if trial.core is not None and not target.emulates:
         raise Error(f"--qemu runs generated code, which the target {target.name} does not have; add --target c")

@@ -27,6 +27,7 @@ RECOMPUTE_NOTE = (
     "open the model with hmsched.run.session_options()."
 )
 _ANY_EXTRA = 1e6  # percent; a higher cap changes nothing, and might overflow
+_EASY_SHARE = 0.3  # of the time limit
 _RETRIES = 2  # with lower limits, when a version's own plan misses what its trial met
 
 
@@ -107,8 +108,12 @@ def _chosen(chooser: Chooser, limits: Limits | None, options: Options) -> tuple[
 def _written(version: Version, limits: Limits | None, options: Options) -> tuple[Graph, Plan]:
     setting = version.setting
     graph = reread(version.graph, to_source(version.graph))
+    if limits and version.fits_easily(limits):  # then so does any plan of it, however long that searches
+        plan = plan_graph(graph, setting.target, replace(options, time_limit=options.time_limit * _EASY_SHARE))
+        if plan.fits:
+            return graph, plan
     plan = plan_graph(graph, setting.target, options)
-    if plan.timed_out and plan.arena_bytes < version.arena_bytes and not (limits and version.fits(limits)):
+    if plan.timed_out and not (limits and version.fits(limits)) and plan.arena_bytes < version.arena_bytes:
         # The result rests on an order that a search with less time might miss, so the file must have it.
         editor, nodes = Editor(graph, setting.dialect), {node_key(node): node for node in graph.nodes}
         order = dict.fromkeys(node_key(part) for step in plan.steps if step.node for part in step.node.unfused)

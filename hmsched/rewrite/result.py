@@ -87,8 +87,8 @@ class Fit:
             result["original"] = {"arena_bytes": before.arena_bytes, "macs": before.macs}
         if self.versions:
             result["tradeoff"] = [(each if self.seeks_ram else each.figures)._asdict() for each in self.versions]
-        if not self.fits:
-            result["obstacles"] = list(self.obstacles)
+        if self.seeks_ram or not self.fits:
+            result |= {"fits": self.fits, "obstacles": list(self.obstacles)}
         if self.compiled_ram_bytes is not None:
             result["compiled_ram_bytes"] = self.compiled_ram_bytes
         return result

@@ -135,4 +135,17 @@ class Version:
         return limits.excess_bytes(peak_bytes, self.ram_with(peak_bytes) if self.setting.seeks_ram else 0) <= 0
 
     def fits(self, limits: Limits) -> bool:
-        return self.may_fit(limits) and limits.excess_bytes(self.arena_bytes, self.ram_bytes) <= 0
+        if not self.may_fit(limits):
+            return False
+        return self.fits_easily(limits) or limits.excess_bytes(self.arena_bytes, self.ram_bytes) <= 0
+
+    def fits_easily(self, limits: Limits) -> bool:
+        """Whether it fits without any search, for an order or for offsets."""
+        return limits.excess_bytes(self._easy_arena_bytes, self.ram_with(self._easy_arena_bytes)) <= 0
+
+    @cached_property
+    def _easy_arena_bytes(self) -> int:
+        problem = self.setting.problem(self.memory.graph)
+        if problem.search.allocator != "best":
+            return self.arena_bytes
+        return solve(replace(problem, search=replace(problem.search, allocator="greedy")), Clock()).arena_bytes

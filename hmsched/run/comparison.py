@@ -10,12 +10,13 @@ from hmsched.errors import Error
 from hmsched.graph import Node
 from hmsched.graph.traits import Trait, having
 from hmsched.plans import Plan, Step
+from hmsched.plans.onnx_model import onnx_source
 from hmsched.plans.verdict import Verification
 from hmsched.run.difference import difference
 from hmsched.run.executor import checked_inputs, main_frame
 from hmsched.run.frame import Frame
 from hmsched.run.poison import POISON, Poisoner, run_poisoned
-from hmsched.run.reference import reference_values, runnable_model, unshared
+from hmsched.run.reference import runnable_model, tensor_values, unshared
 from hmsched.run.samples import seeded_inputs
 from hmsched.run.sessions import Value
 
@@ -25,9 +26,10 @@ _RANDOM = having(Trait.RANDOM)
 
 def verify_onnx(plan: Plan, given: Mapping[str, Any], random_weights: bool) -> Verification:
     assert plan.graph is not None
-    model = runnable_model(plan, random_weights)
+    model = runnable_model(onnx_source(plan), random_weights)
     feeds = seeded_inputs(plan.graph) | checked_inputs(plan.graph, given, optional=set(plan.inputs))
-    expected = {**feeds, **reference_values(plan, model, feeds, bool(given))}
+    names = [name for step in plan.steps for name in step.outputs]
+    expected = {**feeds, **tensor_values(plan.graph, model, feeds, names, bool(given))}
     frame = main_frame(plan, model, 1, run_poisoned)
     frame.machine.arena.fill(POISON)
     for name, array in feeds.items():
@@ -53,15 +55,15 @@ def verify_onnx(plan: Plan, given: Mapping[str, Any], random_weights: bool) -> V
                 raise  # the runtime is at fault, and not the plan
             return failure(number, f"{where} cannot run ({error})")
         exact = plan.alignment % _VECTOR_ALIGNMENT == 0 and _is_exact(step, halves)
-        is_random = step.node is not None and _is_random(step.node)
-        fault = "" if is_random else _first_difference(frame, step.outputs, expected, exact)
+        draws = step.node is not None and is_random(step.node)
+        fault = "" if draws else _first_difference(frame, step.outputs, expected, exact)
         if fault and step.bodies and not exact:  # rounding adds up inside a body, where nothing sets it right
             fault = _first_difference(frame, step.outputs, _run_apart(plan, model, number, expected), exact=True)
         if fault:
             return failure(number, f"{where} is the first that differs: {fault}")
         if not exact:
             inexact_steps += 1
-        if is_random or not exact:  # so that each later step is judged on the reference's inputs
+        if draws or not exact:  # so that each later step is judged on the reference's inputs
             for name in step.outputs:
                 frame.slots[name].write(expected[name])
     lasting = [name for name in (*plan.outputs, *kept) if name in expected]
@@ -107,6 +109,6 @@ def _is_exact(step: Step, halves: set[str]) -> bool:
     return all(_is_exact(inner, halves) for body in step.bodies for inner in body.steps)
 
 
-def _is_random(node: Node) -> bool:
+def is_random(node: Node) -> bool:
     trains = node.kind == "Dropout" and len(node.inputs) > 2
-    return node.kind in _RANDOM or trains or any(_is_random(inner) for body in node.bodies for inner in body.nodes)
+    return node.kind in _RANDOM or trains or any(is_random(inner) for body in node.bodies for inner in body.nodes)

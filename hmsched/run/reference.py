@@ -1,6 +1,6 @@
 """What a plan's run is held against: above all, ONNX Runtime's run of the original model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 
 from hmsched.errors import Error
+from hmsched.graph import Graph, Source
 from hmsched.graph.onnx.parsing import all_graphs, parse_model
 from hmsched.plans import Body, Plan
-from hmsched.plans.onnx_model import onnx_source
 from hmsched.run.sessions import Value, call, open_session, refusing
 from hmsched.run.weights import absent_weights, with_random_weights
 from hmsched.units import round_up
@@ -18,9 +18,8 @@ from hmsched.units import round_up
 _Steps = TypeVar("_Steps", Plan, Body)
 
 
-def runnable_model(plan: Plan, random_weights: bool) -> onnx.ModelProto:
-    """The planned model with all its weights."""
-    source = onnx_source(plan)
+def runnable_model(source: Source, random_weights: bool) -> onnx.ModelProto:
+    """The model with all its weights."""
     model, folder = parse_model(source), source.path and source.path.parent
     if absent := absent_weights(model, folder):
         if not random_weights:
@@ -30,30 +29,34 @@ def runnable_model(plan: Plan, random_weights: bool) -> onnx.ModelProto:
     return model
 
 
-def reference_values(
-    plan: Plan, model: onnx.ModelProto, feeds: Mapping[str, Value], is_users_data: bool
+def tensor_values(
+    graph: Graph,
+    model: onnx.ModelProto,
+    feeds: Mapping[str, Value],
+    names: Sequence[str],
+    is_users_data: bool,
+    what: str = "the original model",
 ) -> dict[str, Value]:
-    """Every step's outputs, from the model as it is. Stored shapes go, since they may be stale or overridden."""
-    whole, path = onnx.ModelProto(), onnx_source(plan).path
+    """These tensors of the graph's model, run as it is. Stored shapes go, since they may be stale or overridden."""
+    whole, path = onnx.ModelProto(), graph.source and graph.source.path
     whole.CopyFrom(model)
-    for graph in all_graphs(whole.graph):
-        del graph.value_info[:]
+    for inner in all_graphs(whole.graph):
+        del inner.value_info[:]
     for value in whole.graph.input:
         if value.name in feeds:
             array = np.asarray(feeds[value.name])
             stated = value.type.optional_type.elem_type if value.type.HasField("optional_type") else value.type
             # Given the sizes, the runtime would refuse a branch that they do not suit, though a value rules it out.
-            shape = [None] * array.ndim if plan.input_values else array.shape
+            shape = [None] * array.ndim if graph.input_values else array.shape
             stated.CopyFrom(onnx.helper.make_tensor_type_proto(stated.tensor_type.elem_type, shape))
-    names = [name for step in plan.steps for name in step.outputs]
-    _round_after(whole.graph, {tensor.name for tensor in plan.tensors if tensor.dtype == "float16"})
+    _round_after(whole.graph, {name for name, tensor in graph.tensors.items() if tensor.dtype == "float16"})
     del whole.graph.output[:]
     whole.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     if not names:
         return {}
-    with refusing("the original model"):
+    with refusing(what):
         session = open_session(whole, path and path.parent)
-    with refusing("the original model on " + ("these inputs" if is_users_data else "seeded inputs (try --input-data)")):
+    with refusing(f"{what} on " + ("these inputs" if is_users_data else "seeded inputs (try --input-data)")):
         return dict(zip(names, call(session, feeds), strict=True))
 
 

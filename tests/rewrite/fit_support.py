@@ -1,5 +1,7 @@
 """What the tests of tiling and fitting share."""
 
+import random
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -15,6 +17,7 @@ from hmsched.rewrite.tiling.rules import SUMMED
 from hmsched.rewrite.tiling.schedule import Bands, Strips
 from hmsched.rewrite.versions import Setting, Version
 from hmsched.targets import target_for
+from tests.tflite.networks import Grower
 
 from support import model
 
@@ -96,3 +99,17 @@ def filled(text, opset=18):
 
 CHAIN = """(float[1,4,32,32] x, float[16,4,3,3] w, float[16,1,3,3] wd, float[2,16,1,1] wo) => (float[1,2,32,32] y) {
     a = Conv<pads=[1,1,1,1]>(x, w)  b = Relu(a)  c = Conv<group=16, pads=[1,1,1,1]>(b, wd)  y = Conv(c, wo) }"""
+
+
+def tflite_chain(dtype="int8", side=32, padded=False):
+    """An inverted residual that widens 3 channels to 24. If `padded`, a PAD and VALID stand in for SAME."""
+    grower = Grower(random.Random(0), dtype)
+    net, x = grower.net, grower.input((1, side, side, 3))
+    wide = grower.conv(x, 24, (1, 1), keeps_size=True)
+    if padded:
+        amounts, shape = net.constant([[0, 0], [1, 1], [1, 1], [0, 0]]), (1, side + 2, side + 2, 24)
+        wide = grower._moved("PAD", [wide, amounts], shape)
+    operands = [wide, *grower._weights_and_bias(wide, (1, 3, 3, 24), 3)]
+    window = {"Padding": int(padded), "StrideH": 1, "StrideW": 1, "DepthMultiplier": 1}
+    filtered = grower._computed("DEPTHWISE_CONV_2D", operands, (1, side, side, 24), "DepthwiseConv2DOptions", **window)
+    return net.returning(grower.conv(filtered, 3, (1, 1), keeps_size=True))

@@ -17,6 +17,7 @@ from hmsched.viz.verdict import figures
 @click.command("verify")
 @model_argument
 @click.option("--plan", "stored", type=PATH, metavar="FILE.json", help="Verify this stored plan instead of making one.")
+@click.option("--against", type=PATH, metavar="ORIGINAL", help="Also compare a rewritten model with its original.")
 @click.option("--input-data", type=PATH, metavar="FILE.npz", help="Inputs by name; any that it lacks are seeded.")
 @click.option("--random-weights", is_flag=True, help="Make up the weights that are absent.")
 @click.option("--qemu", metavar="cortex-m4|cortex-m55", help="Target c: also run on this emulated core, and measure.")
@@ -33,7 +34,7 @@ def command(
     from hmsched.api.verifying import verify
 
     for path in outputs:
-        check_output(path, model, stored, options["input_data"])
+        check_output(path, model, stored, options["input_data"], options["against"])
     result = verify(model, plan=stored, **options)
     for path in outputs if result else ():
         save(result.plan, path, c_prefix=c_prefix)

@@ -15,7 +15,8 @@ _PACKINGS = 3  # tries at a lower peak, where the tensors do not pack into the l
 def recomputed(start: Version, limits: Limits | None, most_multiplications: int, must_fit: bool) -> Iterator[Version]:
     """Versions with repeats. The last is the cheapest within the limits; or the smallest, if it need not fit."""
     search = search_for(start, most_multiplications - start.multiplications)
-    target = limits and start.arena_bytes - limits.excess_bytes(start.arena_bytes, start.ram_bytes)
+    peak_bytes = start.timeline.peak
+    target = limits and peak_bytes - limits.excess_bytes(peak_bytes, start.ram_with(peak_bytes))
     for attempt in range(_PACKINGS + 1):
         cheapest = search.cheapest(target) if target and attempt < _PACKINGS else None
         if must_fit and not cheapest:

@@ -21,30 +21,30 @@ _MOST_IDLE = 2  # starts that are tried after growing has stopped cutting anythi
 
 @dataclass
 class Survey:
-    """Prices the cascades that lower steps above `floor_bytes`, need at most `ceiling_bytes`, and keep the limits."""
+    """Prices the cascades that lower steps above `floor_bytes`, and stay within the three limits."""
 
     profile: Profile
     floor_bytes: int
-    ceiling_bytes: int
+    ceiling_bytes: int  # no cascade begins or ends where more is live
+    most_bytes: int
     most_multiplications: int
     most_nodes: int
     work_left: int  # in the units of `CostModel.work`: a count and not a time, so that every machine finds the same
 
-    def candidates(self, banded: bool) -> Iterator[tuple[int, list[Candidate]]]:
-        """For each gap, the cascades that end there: those in strips alone or in sums, or else all the others."""
+    def candidates(self, banded: bool) -> Iterator[Candidate]:
+        """The cascades in strips alone or in sums, or else all the others."""
         gaps = self._gaps()
         for index, stop in enumerate(gaps):
             allowance = self.work_left * _SHARES // max(_SHARES, len(gaps) - index)
             longest = min(_LONGEST, max(_SHORTEST, allowance // _SHARES))
             starts = self._thinned([start for start in gaps[:index] if start >= stop - longest])
-            found: list[Candidate] = []
+            self.profile.report_progress(self.ceiling_bytes, self.profile.floor_bytes)
             for bands, strips in self._forms(stop, banded) if starts else ():
                 if allowance > 0 or bands.axis is None:
                     model = CostModel(bands, strips, stop - starts[-1])
-                    found += self._grown(model, starts)
+                    yield from self._grown(model, starts)
                     allowance -= model.work
                     self.work_left -= model.work
-            yield stop, found
 
     def _gaps(self) -> list[int]:
         """Where a cascade may begin or end: on the way out from a high step, wherever less is live than so far."""
@@ -125,13 +125,13 @@ class Survey:
             if model.extra_multiplications.min() > self.most_multiplications:
                 return
             if highest_bytes > self.floor_bytes:
-                most_bytes = min(self.ceiling_bytes, highest_bytes - 1)
+                most_bytes = min(self.most_bytes, highest_bytes - 1)
                 for candidate in model.candidates(most_bytes):
                     if candidate.peak_bytes <= most_bytes and candidate.extra_nodes <= self.most_nodes:
                         yield candidate
             if not model.cuts_an_input:
                 idle += 1
-            if idle > _MOST_IDLE or model.least_bytes > self.ceiling_bytes:
+            if idle > _MOST_IDLE or model.least_bytes > self.most_bytes:
                 return
 
 

@@ -59,6 +59,9 @@ class Profile:
         self.stages = self._stages([nodes[key] for key in step_of])
         self.between = [self._timeline.before[step] for step in self._steps]
         self.closed = self._closed()
+        self.peak_bytes = max((stage.live_bytes for stage in self.stages), default=0)
+        uncut = (stage.live_bytes for stage in self.stages if not stage.rule)
+        self.floor_bytes = max(self.between[0], self.between[-1], *uncut)  # no tiling goes below this
 
     def freed_bytes(self, name: str, start: int, stop: int) -> int:
         """What comes free when the stages from `start` to `stop` are done with an earlier tensor."""

@@ -1,14 +1,15 @@
 """From estimates to versions: write out the tilings that the search finds, and measure them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import count
+from functools import cached_property
 from typing import NamedTuple
 
 from hmsched.memory.state import Conflict
 from hmsched.rewrite.tiling.cutting import tile
+from hmsched.rewrite.tiling.paths import Tiling
 from hmsched.rewrite.tiling.profile import Profile
-from hmsched.rewrite.tiling.search import MOST_NODES, Effort, Search, Tiling
+from hmsched.rewrite.tiling.search import MOST_NODES, Effort, Search
 from hmsched.rewrite.versions import Limits, Version
 
 _PEAK_ERROR = 1.05  # an estimated peak is seldom more than this times the true one
@@ -38,24 +39,16 @@ class Tiler:
         )
         self._searches = [Search(Profile(start), extra, share) for start in starts]
         self._beside_bytes = [start.ram_with(start.timeline.peak) - start.timeline.peak for start in starts]
-        self._tiers: list[list[_Rung]] = []
-        self._is_finished = False
         self._versions: dict[_Rung, Version | None] = {}
 
     def within(self, limits: Limits) -> Version | None:
-        """The cheapest tiling that is found within the limits.
-
-        A loose budget needs only the upper tiers to be surveyed. So that a tighter one never gets a cheaper model, a
-        tier offers nothing that costs less than the bottom of the tier above.
-        """
-        least_cost = (0, 0)
-        for rungs in self._each_tier():
-            if found := self._cheapest(rungs, limits, least_cost):
-                return found
-            is_last = self._is_finished and rungs is self._tiers[-1]
-            if rungs and not is_last and (bottom := self._version(min(rungs, key=self._size_bytes))):
-                least_cost = max(least_cost, bottom.cost)
-        return None
+        """The cheapest tiling that is found within the limits. Bands are tried only if strips alone cost more work."""
+        if self._setting.copy_overhead_bytes:
+            return self._cheapest(self._all_rungs, limits)
+        found = self._cheapest(self._rungs_near(limits, banded=False), limits)
+        if found and found.cost[0] == self._starts[0].cost[0]:
+            return found
+        return self._cheapest(self._rungs_near(limits, banded=True), limits) or found
 
     def smallest(self, most_multiplications: int) -> Version | None:
         """The smallest tiling that is found within so many multiplications."""
@@ -73,39 +66,23 @@ class Tiler:
         return version.fits(limits) and (version.size_bytes, version.cost) < (best.size_bytes, best.cost)
 
     def _finalists(self, extra_multiplications: int) -> Iterator[_Rung]:
-        self._finish()
         if self._setting.seeks_ram:
-            rungs = (rung for tier in self._each_tier() for rung in tier)
-            allowed = [rung for rung in rungs if rung.tiling.extra_multiplications <= extra_multiplications]
+            allowed = [rung for rung in self._all_rungs if rung.tiling.extra_multiplications <= extra_multiplications]
             yield from sorted(allowed, key=self._size_bytes)[:_FINALISTS]
             return
         for most_nodes in (MOST_NODES, _FEW_NODES):
-            found = (search.smallest(extra_multiplications, most_nodes) for search in self._searches)
+            found = (search.whole.smallest(extra_multiplications, most_nodes) for search in self._searches)
             yield min((_Rung(*numbered) for numbered in enumerate(found)), key=lambda rung: rung.tiling[:3])
 
-    def _each_tier(self) -> Iterator[list[_Rung]]:
-        for number in count():
-            if number == len(self._tiers):
-                if self._is_finished:
-                    return
-                self._tiers.append(self._next_tier())
-            yield self._tiers[number]
+    @cached_property
+    def _all_rungs(self) -> list[_Rung]:
+        return _rungs_of(search.whole.ladder(search.profile.peak_bytes) for search in self._searches)
 
-    def _next_tier(self) -> list[_Rung]:
-        """Where RAM is sought, a lower peak need not be smaller, so there is only one tier."""
-        tops = [search.lowest_bytes for search in self._searches]
-        if self._setting.seeks_ram or not all(search.descend() for search in self._searches):
-            for search in self._searches:
-                search.finish()
-            self._is_finished = True
-        ladders = (search.ladder(top) for search, top in zip(self._searches, tops, strict=True))
-        return list(dict.fromkeys(_Rung(start, tiling) for start, ladder in enumerate(ladders) for tiling in ladder))
+    def _rungs_near(self, limits: Limits, banded: bool) -> list[_Rung]:
+        peaks = (int(min(limits.arena_bytes, limits.ram_bytes - beside)) for beside in self._beside_bytes)
+        return _rungs_of(search.near(peak, banded) for search, peak in zip(self._searches, peaks, strict=True))
 
-    def _finish(self) -> None:
-        for _ in self._each_tier():
-            pass
-
-    def _cheapest(self, rungs: Sequence[_Rung], limits: Limits, least_cost: tuple[int, int]) -> Version | None:
+    def _cheapest(self, rungs: Sequence[_Rung], limits: Limits) -> Version | None:
         best: Version | None = None
         wasted_nodes = misses = 0
         margin_bytes = None  # once patience is out: how far below the limits an estimate must lie
@@ -115,7 +92,7 @@ class Tiler:
             if margin_bytes is not None and self._excess_bytes(rung, limits) > -margin_bytes:
                 continue
             version = self._version(rung)
-            if not version or version.cost < least_cost or (best and version.cost >= best.cost):
+            if not version or (best and version.cost >= best.cost):
                 continue
             if version.fits(limits):
                 best = version
@@ -156,3 +133,7 @@ class Tiler:
                 if version.multiplications <= self._most_multiplications and (not start.memory.state or version.memory):
                     self._versions[rung] = version
         return self._versions[rung]
+
+
+def _rungs_of(ladders: Iterable[Iterable[Tiling]]) -> list[_Rung]:
+    return list(dict.fromkeys(_Rung(start, tiling) for start, ladder in enumerate(ladders) for tiling in ladder))

@@ -65,13 +65,14 @@ def verify_code(plan: Plan, trial: Trial) -> Verification:
 
 
 def _with_weights(plan: Plan) -> Graph:
+    from hmsched.plans.onnx_model import onnx_source
     from hmsched.run.reference import runnable_model
 
     assert plan.graph is not None and plan.graph.source is not None
     if plan.graph.source.format != "onnx":
         return plan.graph
     shapes = {name: plan.graph.tensors[name].shape for name in plan.graph.inputs}
-    return load(runnable_model(plan, random_weights=True), input_shapes=shapes)
+    return load(runnable_model(onnx_source(plan), random_weights=True), input_shapes=shapes)
 
 
 class _Comparison:

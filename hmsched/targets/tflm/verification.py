@@ -9,7 +9,7 @@ import numpy as np
 
 from hmsched.errors import Error, suggestion
 from hmsched.graph import Tensor
-from hmsched.graph.tflite.model import OUTER_WEIGHTS
+from hmsched.graph.tflite.model import OUTER_WEIGHTS, Subgraph
 from hmsched.graph.tflite.operators import PARTIAL_WRITERS
 from hmsched.plans import Plan
 from hmsched.plans.verdict import Verification
@@ -23,7 +23,7 @@ from hmsched.units import format_shape, round_up
 _Array = np.ndarray[Any, Any]
 _Feeds = list[dict[int, _Array]]
 _INVOCATIONS, _INVOCATIONS_WITH_STATE = 3, 20
-_LONGEST_RUN = 600  # seconds
+LONGEST_RUN = 600  # seconds
 _UNWATCHED_TYPES = ("resource", "int4", "int2", "uint4")
 
 
@@ -32,10 +32,15 @@ def verify_tflite(plan: Plan, input_data: Mapping[str, _Array] | None = None) ->
     file = PlannedFile.of(plan)
     if file.model.has_outer_weights:
         raise Error(OUTER_WEIGHTS)
-    feeds = _feeds(file, input_data or {})
+    feeds = feeds_for(file, input_data or {})
     if fault := file.misfit():
         return Verification(plan, f"the plan cannot be put into the file: {fault}", passed=False)
     return _Comparison(file, feeds).verdict()
+
+
+def is_watchable(subgraph: Subgraph, index: int) -> bool:
+    tensor = subgraph.tensors[index]
+    return subgraph.in_arena(index) and tensor.bytes > 0 and tensor.dtype not in _UNWATCHED_TYPES
 
 
 class _Comparison:
@@ -47,14 +52,14 @@ class _Comparison:
             index: step
             for step, operator in enumerate(operators)
             for index in operator.outputs
-            if main.in_arena(index) and main.tensors[index].bytes and main.tensors[index].dtype not in _UNWATCHED_TYPES
+            if is_watchable(main, index)
         }
         self.cleared = {index for one in operators if one.op in PARTIAL_WRITERS for index in one.outputs}
 
     def verdict(self) -> Verification:
         file, plan = self.file, self.plan
         top = max(plan.arena_bytes, file.after.bytes, file.as_stored.bytes)
-        plain = Job(file.data, ample_arena(file.model, top), self.feeds, seconds=_LONGEST_RUN)
+        plain = Job(file.data, ample_arena(file.model, top), self.feeds, seconds=LONGEST_RUN)
         sizes = {
             index: (prod(self.main.tensors[index].shape), self.main.tensors[index].bytes) for index in self.step_of
         }
@@ -150,7 +155,7 @@ class _Comparison:
                     yield f"{name!r}, {where}, differs from the original's in invocation {invocation}", step
 
 
-def _feeds(file: PlannedFile, given: Mapping[str, _Array]) -> _Feeds:
+def feeds_for(file: PlannedFile, given: Mapping[str, _Array]) -> _Feeds:
     """The inputs of each invocation. Under --io kept each set comes twice, to see that it is still there."""
     main = file.model.subgraphs[0]
     inputs = {place: main.tensors[index] for place, index in enumerate(main.inputs) if index not in main.buffers}
