@@ -151,14 +151,17 @@ class _Writer:
         needs = link.needs
         if needs[0] == needs[-1]:
             return f"{made} < {needs[0]}"
-        line = _line_through(needs)
+        floor = 0 if _line_through(needs, 0) else needs[0]  # padding by edge or mirror starts on a level
+        line = _line_through(needs, floor)
         if line is None:
             return f"{made} < {self.code.array(f'needs{number}_{link.maker}', np.array(needs, np.int32))}[{y}]"
         slope, offset, divisor = line
         wanted = linear((y, slope), plus=offset)
         lacks = f"{made} < {wanted}" if divisor == 1 else f"{made} < ({wanted}) / {divisor}"
         overshoots = (slope * (len(needs) - 1) + offset) // divisor > needs[-1]
-        return f"{lacks} && {made} < {needs[-1]}" if overshoots else lacks
+        if overshoots:
+            lacks = f"{lacks} && {made} < {needs[-1]}"
+        return f"{made} < {floor} || ({lacks})" if floor else lacks
 
     # The public functions
 
@@ -200,17 +203,17 @@ def _function(name: str, memories: Sequence[str], further: Sequence[str], body: 
     return [f"static void {name}({parameters})", "{", *indented(body), "}"]
 
 
-def _line_through(needs: Sequence[int]) -> tuple[int, int, int] | None:
-    """A slope, offset and divisor for which `(slope * y + offset) / divisor`, kept between 0 and the last, is each."""
+def _line_through(needs: Sequence[int], floor: int) -> tuple[int, int, int] | None:
+    """A slope, offset and divisor for which `(slope * y + offset) / divisor`, from `floor` to the last, is each."""
     values, turns = np.array(needs), np.arange(len(needs))
-    is_above_0, is_below_last = values > 0, values < needs[-1]
-    rising = turns[is_above_0 & is_below_last]
+    is_above_floor, is_below_last = values > floor, values < needs[-1]
+    rising = turns[is_above_floor & is_below_last]
     rise = (values[rising[-1]] - values[rising[0]]) / (rising[-1] - rising[0]) if len(rising) > 1 else needs[-1]
     for divisor in (*range(1, _MOST_DIVISOR + 1), len(needs), len(needs) - 1, 2 * len(needs), 1024):
         nearest = round(rise * divisor)
         for slope in (nearest, nearest + 1, nearest - 1):
             offsets = divisor * values - slope * turns
-            least, most = offsets[is_above_0].max(), offsets[is_below_last].min() + divisor - 1
+            least, most = offsets[is_above_floor].max(), offsets[is_below_last].min() + divisor - 1
             if least <= most and slope > 0 and slope * len(needs) + abs(least) < 2**31:
                 return slope, int(least), divisor
     return None
