@@ -1,4 +1,4 @@
-"""Plans put to work: verification, fusion, ONNX Runtime's own memory, and the executor's speed."""
+"""Plans put to work: verification, fusion and the executor's speed."""
 
 import tempfile
 from collections.abc import Iterator
@@ -10,7 +10,6 @@ from pathlib import Path
 import onnx
 
 import hmsched
-from benchmarks.profiling import profiled
 from benchmarks.suite import Model, Suite, median_seconds, table
 from hmsched.run import Executor
 from hmsched.run.samples import seeded_inputs
@@ -18,7 +17,6 @@ from hmsched.run.sessions import runtime
 
 
 def run(suite: Suite) -> str:
-    wired = suite.recorded("peers.json").get("hmcos", {}).get("models", {})
     return "\n\n".join(
         [
             "# Running plans",
@@ -26,13 +24,6 @@ def run(suite: Suite) -> str:
             "## Verification and fusion",
             "The arena in bytes, and the outcome of `hmsched verify --random-weights`, without and with `--fuse`.",
             table(["model", "arena", "verify", "fused arena", "verify", "saved"], map(_verified, suite.plannable)),
-            "## ONNX Runtime's own memory",
-            "The peak in bytes under `--target onnxruntime --io external`, and what the runtime's profiler measures "
-            "under `session_options()`: for the written model, and for the original in the runtime's default order.",
-            table(
-                ["model", "planned", "measured", "default order", "saved"],
-                map(_profiled, suite.named(*wired, "resnet50") or suite.plannable),
-            ),
             "## The executor's speed",
             "Milliseconds a run, the median of 15, beside one unoptimised session of the whole model.",
             table(
@@ -61,16 +52,6 @@ def _with_weights(model: Model) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model.with_weights(), Path(folder) / "model.onnx")
         yield Path(folder) / "model.onnx"
-
-
-def _profiled(model: Model) -> list[object]:
-    with _with_weights(model) as path:
-        plan = hmsched.plan(path, dims=model.dims, target="onnxruntime", io="external")
-        hmsched.save(plan, path.with_name("ordered.onnx"))
-        feeds = seeded_inputs(hmsched.load(path, dims=model.dims))
-        measured = profiled(path.with_name("ordered.onnx"), feeds).peak_bytes
-        default = profiled(path, feeds, follows_file=False).peak_bytes
-    return [model.name, plan.peak_bytes, measured, default, f"{1 - measured / default:.1%}"]
 
 
 def _timed(model: Model) -> list[object]:

@@ -1,6 +1,7 @@
 """ONNX Runtime, which is optional, and so is imported only here and only when needed."""
 
 import ctypes
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -15,7 +16,7 @@ import onnx
 from hmsched.errors import Error
 from hmsched.graph.onnx.files import external_tensors
 from hmsched.graph.onnx.parsing import all_graphs
-from hmsched.graph.onnx.stored import read_array
+from hmsched.graph.onnx.stored import external_path, read_array
 from hmsched.graph.onnx.types import Array, dtype_code, dtype_name
 
 Value = Array | list[Array] | None  # a tensor, a sequence or an absent optional
@@ -86,15 +87,12 @@ def open_session(
     if shares_arena:
         _register_arena()
         settings |= {"session.use_env_allocators": "1", "session.use_device_allocator_for_initializers": "1"}
-    if folder:
-        settings["session.model_external_initializers_file_folder_path"] = str(folder)
     for key, value in settings.items():
         options.add_session_config_entry(key, value)
     values = {name: runtime().OrtValue.ortvalue_from_numpy(array) for name, array in (weights or {}).items()}
     if values:
         options.add_external_initializers(list(values), list(values.values()))
-    make_loadable(model, folder)
-    return runtime().InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    return load_session(model, folder, options)
 
 
 @cache
@@ -106,17 +104,34 @@ def _register_arena() -> None:
         ort.create_and_register_allocator(memory, None)
 
 
-def make_loadable(model: onnx.ModelProto, folder: Path | None) -> None:
-    """Mend what ONNX allows and the runtime refuses."""
+def load_session(model: onnx.ModelProto, folder: Path | None, options: Any, **keywords: Any) -> Any:
+    """A session on the CPU. The model is changed where ONNX allows what the runtime refuses."""
     for graph in all_graphs(model.graph):
         uses = Counter(node.name for node in graph.node)
         for node in graph.node:
             if uses[node.name] > 1:
                 node.name = ""
-    for tensor in external_tensors(model):  # it infers no shape from an external constant
-        if prod(tensor.dims) <= _SMALL_CONSTANT:
-            tensor.CopyFrom(onnx.numpy_helper.from_array(read_array(tensor, folder), tensor.name))
     model.ir_version = min(model.ir_version, _NEWEST_IR)
+    if folder and (real_folder := _resolve_weights(model, folder)):
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", real_folder)
+    return runtime().InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"], **keywords
+    )
+
+
+def _resolve_weights(model: onnx.ModelProto, folder: Path) -> str | None:
+    """Name external weights from the folder that they really lie in, and return it: the runtime follows no link."""
+    for tensor in external_tensors(model):
+        if prod(tensor.dims) <= _SMALL_CONSTANT:  # it infers no shape from an external constant
+            tensor.CopyFrom(onnx.numpy_helper.from_array(read_array(tensor, folder), tensor.name))
+    files = [(tensor, external_path(tensor, folder).resolve()) for tensor in external_tensors(model)]
+    if not files:
+        return None
+    real_folder = os.path.commonpath([file.parent for _, file in files])
+    for tensor, file in files:
+        location = next(entry for entry in tensor.external_data if entry.key == "location")
+        location.value = file.relative_to(real_folder).as_posix()
+    return real_folder
 
 
 def numpy_type(dtype: str) -> np.dtype[Any]:

@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import onnx
 
@@ -11,7 +12,7 @@ from hmsched.graph.onnx.files import external_tensors, write_model
 from hmsched.graph.onnx.parsing import all_nodes, domain_of
 from hmsched.plans import Plan
 from hmsched.plans.onnx_model import onnx_source, ordered_model
-from hmsched.run.sessions import make_loadable, refusing, runtime
+from hmsched.run.sessions import load_session, refusing, runtime, session_options
 from hmsched.run.weights import absent_weights
 from hmsched.targets.onnxruntime.ordering import follow_plan
 from hmsched.targets.onnxruntime.shapes import state_shapes
@@ -48,23 +49,18 @@ def reordered_model(plan: Plan) -> onnx.ModelProto:
 
 def _optimised(plan: Plan, path: Path, weights_file: str) -> onnx.ModelProto:
     """The runtime's own rewriting of the model. Weights that were external go into a file beside `path`."""
-    options = runtime().SessionOptions()
+    options = _only_to_load(runtime().SessionOptions())
     model, origin = reordered_model(plan), onnx_source(plan).path
     folder = origin and origin.parent
     if absent_weights(model, folder):
         raise Error("its weights are absent")
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.optimized_model_filepath = str(path)
-    options.add_session_config_entry("session.disable_prepacking", "1")
-    if folder:
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
     if external_tensors(model) or _is_too_large_to_embed(plan):
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", weights_file)
-    make_loadable(model, folder)
     with refusing("the model"):
-        runtime().InferenceSession(
-            model.SerializeToString(), options, providers=["CPUExecutionProvider"], disabled_optimizers=_LEFT_OUT
-        )
+        load_session(model, folder, options, disabled_optimizers=_LEFT_OUT)
+        # Some releases save what they cannot load, such as a body's external weights twice.
+        runtime().InferenceSession(path, _only_to_load(session_options()), providers=["CPUExecutionProvider"])
     result = onnx.ModelProto.FromString(path.read_bytes())
     # The runtime lists every domain that it knows, and an older one would refuse their versions.
     used = {"", *map(domain_of, all_nodes(result.graph.node))}
@@ -72,6 +68,12 @@ def _optimised(plan: Plan, path: Path, weights_file: str) -> onnx.ModelProto:
     del result.opset_import[:]
     result.opset_import.extend(imports)
     return result
+
+
+def _only_to_load(options: Any) -> Any:
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    return options
 
 
 def _is_too_large_to_embed(plan: Plan) -> bool:

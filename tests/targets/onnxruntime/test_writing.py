@@ -162,3 +162,15 @@ def test_tiles_that_each_take_in_a_shared_scaling_still_run_one_after_another(tm
     proto = model(f"(float[64,64] k, {inputs}) => (float[4,1] y) <float half = {{0.5}}> {{ {body} }}")
     plan, path = written(proto, tmp_path)
     assert profiled(path, seeded_inputs(plan.graph)).operators == ["FusedMatMul", "ReduceMax"] * 4 + ["Concat"]
+
+
+def test_weights_behind_the_links_of_a_download_cache_are_folded_and_verified(tmp_path):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots" / "main"
+    blobs.mkdir()
+    snapshot.mkdir(parents=True)
+    onnx.save(tied(), blobs / "tied.onnx", save_as_external_data=True, location="tied.data")
+    for name in ("tied.onnx", "tied.data"):
+        (snapshot / name).symlink_to(blobs / name)
+    plan, path = written(snapshot / "tied.onnx", tmp_path, dims={"n": 2})
+    assert [node.op_type for node in onnx.load(path).graph.node] == ["Gather", "MatMul"]
+    assert hmsched.verify(plan)
