@@ -98,6 +98,19 @@ def row_is_refused(call: Call, conv: Conv) -> bool:
     return _ends_in_use(call, conv) is not None and row_padding(conv) <= -2
 
 
+def transposed_is_miscomputed(conv: TransposedConv) -> bool:
+    """Whether the kernel loses rows: it crops the top only by whole strides, and by no more than the input makes."""
+    if conv.x.dtype != "int8" or _runs_reversed(conv) or len(conv.windows) < 2:
+        return False
+    down = conv.windows[-2]
+    return down.before % down.stride != 0 or down.before > conv.sizes(conv.x)[-2] * down.stride
+
+
+def _runs_reversed(conv: TransposedConv) -> bool:
+    """Whether it runs as a plain convolution, with its filter reversed."""
+    return conv.channels(conv.x) > _REVERSING_CHANNELS and all(window.stride <= 2 for window in conv.windows)
+
+
 def _ends_in_use(call: Call, conv: Conv) -> tuple[int, int] | None:
     """int4 weights get the scratch of that kernel, but run in another."""
     is_plain = not conv.is_depthwise or runs_as_convolution(call, conv)
@@ -165,7 +178,7 @@ def _transposed_requests(call: Call, conv: TransposedConv) -> list[int]:
     """The second buffer holds the reversed filter, and is requested even when it is empty."""
     channels, made = conv.channels(conv.x), conv.channels(conv.y)
     *_, down, across = _windows(conv)
-    if channels > _REVERSING_CHANNELS and max(down.stride, across.stride) <= 2:
+    if _runs_reversed(conv):
         return [_column_bytes(call, conv), conv.taps * channels * made]
     row = (conv.sizes(conv.x)[-1] - 1) * across.stride + max(across.kernel, down.stride)  # `down`, as in the source
     return [4 * made * row * max(down.kernel, down.stride), 0]

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from hmsched.errors import listing
 from hmsched.graph import Graph
-from hmsched.graph.ops import Conv
+from hmsched.graph.ops import Conv, TransposedConv
 from hmsched.graph.tflite.model import COMPRESSION_KEY
 from hmsched.planner.target import Ram
 from hmsched.plans import Plan
-from hmsched.targets.tflm.cmsis import row_is_miscomputed
+from hmsched.targets.tflm.cmsis import row_is_miscomputed, transposed_is_miscomputed
 from hmsched.targets.tflm.kernel_data import MEASURED, Cause
 from hmsched.targets.tflm.kernels import KERNELS, RELEASE, Call, Kernels
 from hmsched.targets.tflm.planned_file import PlannedFile
@@ -97,13 +97,20 @@ def _convolutions_and_products(graph: Graph, kernels: Kernels) -> Iterator[Call]
 
 def _wrong_result_notes(graph: Graph, kernels: Kernels) -> Iterator[str]:
     """Layers that CMSIS-NN runs without complaint, and computes from bytes that are not theirs."""
-    rows, grouped = [], []
+    rows, grouped, transposed = [], [], []
     for call in _convolutions_and_products(graph, kernels):
         if isinstance(conv := call.spec, Conv):
             if row_is_miscomputed(call, conv):
                 rows.append(call.node.name)
             if conv.x.dtype == "int16" and conv.groups > 1 and not conv.is_depthwise:
                 grouped.append(call.node.name)
+        elif isinstance(conv, TransposedConv) and transposed_is_miscomputed(conv):
+            transposed.append(call.node.name)
+    if transposed:
+        yield (
+            f"CMSIS-NN's transposed convolution loses rows of {listing(transposed)}, so the results are wrong and can "
+            "depend on the layout. Use VALID padding, and crop the result with a slice."
+        )
     if rows:
         yield (
             f"Helium's kernel for a strided convolution along one row is wrong for {listing(rows)}: it reads past "

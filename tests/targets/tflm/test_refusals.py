@@ -141,6 +141,12 @@ def test_heliums_faults_on_one_row_are_those_seen_on_an_emulated_core(shape, is_
     assert not any("Helium" in note for note in hmsched.plan(row(*shape), target="tflm-cmsis-dsp").notes)
 
 
+@pytest.mark.parametrize(("size", "channels", "is_wrong"), [(4, 8, True), (4, 17, False), (3, 8, False), (6, 8, False)])
+def test_cmsis_nns_faults_in_transposed_convolutions_are_those_seen_on_an_emulated_core(size, channels, is_wrong):
+    data = build(*sample("TRANSPOSE_CONV", "int8", x=(1, 4, 6, channels), kernel=(5, size, size, channels)))
+    assert any("loses rows" in note for note in hmsched.plan(data, target="tflm-cmsis-dsp").notes) == is_wrong
+
+
 def test_a_grouped_int16_convolution_is_pointed_out_under_cmsis_nn():
     data = build(*sample("CONV_2D", "int16", kernel=(6, 3, 3, 4), shape=(1, 4, 6, 6)))
     notes = [" ".join(hmsched.plan(data, target=target).notes) for target in KERNELS]
