@@ -2,11 +2,10 @@
 
 import json
 import sys
-import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,39 +15,32 @@ from hmsched.run import Executor, session_options
 from hmsched.run.sessions import runtime
 
 _RUNS = 3
-_TIMED_SECONDS = 1  # a quick model is run again for this long, to steady its time
 
 
-class Usage(NamedTuple):
-    resident_bytes: int  # the highest over three runs, above the imports; the peak of loading is left out
-    seconds: float  # of processor time, for the quickest run
+def grown_bytes(way: str, model: Path, inputs: Path, dims: Mapping[str, int]) -> int:
+    """The highest resident memory over three runs, above the imports. The peak of loading is left out.
+
+    `way` is "default" or "recipe" for a session with such options, or "executor". It needs Linux.
+    """
+    return int(python("-m", "benchmarks.resident", way, model, inputs, json.dumps(dims)).output)
 
 
-def usage(way: str, model: Path, inputs: Path, dims: Mapping[str, int]) -> Usage:
-    """`way` is "default" or "recipe" for a session with such options, or "executor". It needs Linux."""
-    return Usage(**python("-m", "benchmarks.resident", way, model, inputs, json.dumps(dims)).result)
-
-
-def _measure(way: str, model: str, inputs: str, dims: str) -> Usage:
+def session(way: str, model: str | Path) -> Any:
     options = session_options() if way == "recipe" else runtime().SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
+    return runtime().InferenceSession(model, options)
+
+
+def _measure(way: str, model: str, inputs: str, dims: str) -> int:
+    runtime()
     plan = hmsched.plan(model, dims=json.loads(dims)) if way == "executor" else None
     before = _status_bytes("VmRSS")
     feeds = dict(np.load(inputs))
-    run: Callable[[Any], object]
-    run = Executor(plan).run if plan else partial(runtime().InferenceSession(model, options).run, None)
+    run: Callable[[Any], object] = Executor(plan).run if plan else partial(session(way, model).run, None)
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
-
-    def timed() -> float:
-        start = time.process_time()
+    for _ in range(_RUNS):
         run(feeds)
-        return time.process_time() - start
-
-    times = [timed() for _ in range(_RUNS)]
-    grown_bytes = _status_bytes("VmHWM") - before
-    while sum(times) < _TIMED_SECONDS:
-        times.append(timed())
-    return Usage(grown_bytes, min(times))
+    return _status_bytes("VmHWM") - before
 
 
 def _status_bytes(key: str) -> int:
@@ -57,4 +49,4 @@ def _status_bytes(key: str) -> int:
 
 
 if __name__ == "__main__":
-    print(json.dumps(_measure(*sys.argv[1:])._asdict()))
+    print(_measure(*sys.argv[1:]))

@@ -1,6 +1,8 @@
 """ONNX Runtime under the documented recipe, and the executor: RAM and time beside a default session."""
 
+import statistics
 import tempfile
+import time
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
@@ -11,7 +13,7 @@ import onnx
 
 import hmsched
 from benchmarks.profiling import profiled
-from benchmarks.resident import Usage, usage
+from benchmarks.resident import grown_bytes, session
 from benchmarks.suite import Model, Suite, table
 from hmsched.run.samples import seeded_inputs
 
@@ -22,6 +24,7 @@ _EXPORTS = {
     "smol2 prefill": ("smol2_dyn", {"seq": 1024, "past": 0}),
     "smol2 decode": ("smol2_dyn", {"seq": 1, "past": 2047}),
 }
+_LEAST_RUNS, _LEAST_SECONDS = 4, 1
 _OTHERS = ("mobilenet_v2", "mobilenet_v2_qdq", "resnet50", "unet", "darts_cifar", "swin_tiny", "whisper_tiny_encoder")
 _WIRED = ("amoebanet_cifar", "darts_cifar", "darts_imagenet", "nasnet_cifar", "randwire1", "resnet50")
 
@@ -44,9 +47,9 @@ def run(suite: Suite) -> str:
             "# ONNX Runtime",
             f"With ONNX Runtime {version('onnxruntime')} on one thread. Absent weights are random.",
             "## RAM and time",
-            "Each figure is from a fresh process. RAM is the resident memory that it gains, in MiB, at its highest "
-            "over three runs; the peak of loading is left out. Time is the processor time of the quickest run, in "
-            "milliseconds. The recipe is the file from `--target onnxruntime --io external` under "
+            "RAM is the resident memory that a fresh process gains, in MiB, at its highest over three runs; the peak "
+            "of loading is left out. Time is a run's median processor time in milliseconds, with the two sessions "
+            "taking turns. The recipe is the file from `--target onnxruntime --io external` under "
             "`session_options()`, and the default is the original in a default session. The weights are in the "
             "model's file unless it says external.",
             table(
@@ -63,7 +66,7 @@ def run(suite: Suite) -> str:
             "## The executor",
             "What the process gains, in MiB, by making an executor for the default plan and running it three times. "
             "The temporaries are those of the kernel that needs most, as the target `onnxruntime` counts them.",
-            table(["model", "constants", "arena", "temporaries", "gained", "ms"], rows.executor),
+            table(["model", "constants", "arena", "temporaries", "gained"], rows.executor),
         ]
     )
 
@@ -91,23 +94,35 @@ def _measure(model: Model, rows: Rows, is_external: bool, with_executor: bool) -
         folder = Path(name)
         plan = _prepared(model, folder, is_external)
         original, inputs = folder / "original.onnx", folder / "inputs.npz"
-        recipe = usage("recipe", folder / "planned.onnx", inputs, model.dims)
-        default = usage("default", original, inputs, model.dims)
+        files = {"recipe": folder / "planned.onnx", "default": original}
+        recipe_bytes, default_bytes = (grown_bytes(way, path, inputs, model.dims) for way, path in files.items())
+        recipe_seconds, default_seconds = _seconds(files, dict(np.load(inputs)))
         rows.recipe.append(
             [
                 f"{model.name}, external" if is_external else model.name,
-                *map(_mib, (plan.ram_bytes, recipe.resident_bytes, default.resident_bytes)),
-                f"{recipe.resident_bytes / default.resident_bytes:.2f}",
-                *map(_milliseconds, (recipe, default)),
-                f"{recipe.seconds / default.seconds:.2f}",
+                *map(_mib, (plan.ram_bytes, recipe_bytes, default_bytes)),
+                f"{recipe_bytes / default_bytes:.2f}",
+                *(f"{1000 * seconds:,.1f}" for seconds in (recipe_seconds, default_seconds)),
+                f"{recipe_seconds / default_seconds:.2f}",
             ]
         )
         if with_executor:
-            executor = usage("executor", original, inputs, model.dims)
             arena_bytes = hmsched.plan(original, dims=model.dims).arena_bytes
-            constant_bytes = plan.constant_bytes + plan.computed_constant_bytes
-            sizes = (constant_bytes, arena_bytes, plan.ram["temporaries"], executor.resident_bytes)
-            rows.executor.append([model.name, *map(_mib, sizes), _milliseconds(executor)])
+            sizes = (plan.constant_bytes + plan.computed_constant_bytes, arena_bytes, plan.ram["temporaries"])
+            gained = grown_bytes("executor", original, inputs, model.dims)
+            rows.executor.append([model.name, *map(_mib, (*sizes, gained))])
+
+
+def _seconds(files: dict[str, Path], feeds: dict[str, Any]) -> list[float]:
+    """Each session's median processor time after a warm-up. They take turns, so that a machine's drift hits both."""
+    sessions = [session(way, path) for way, path in files.items()]
+    times: list[list[float]] = [[] for _ in sessions]
+    while len(times[0]) < _LEAST_RUNS or sum(times[0]) < _LEAST_SECONDS:
+        for running, seconds in zip(sessions, times, strict=True):
+            start = time.process_time()
+            running.run(None, feeds)
+            seconds.append(time.process_time() - start)
+    return [statistics.median(seconds[1:]) for seconds in times]
 
 
 def _profiled(model: Model) -> list[object]:
@@ -122,7 +137,3 @@ def _profiled(model: Model) -> list[object]:
 
 def _mib(size: int) -> str:
     return f"{size / 2**20:,.0f}"
-
-
-def _milliseconds(used: Usage) -> str:
-    return f"{1000 * used.seconds:,.1f}"
