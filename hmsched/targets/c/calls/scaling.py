@@ -75,7 +75,7 @@ class Products:
         reals = scales * layer.source.scale / layer.result.scale
         if not np.isfinite(reals).all():
             raise Error("a layer's weights have a scale that is not finite; quantise the model again")
-        for channel in np.flatnonzero(reals < 0):  # the kernels' factors are positive, so the sum takes the sign
+        for channel in np.flatnonzero(reals < 0).tolist():  # factors must be positive, so the sum takes the sign
             lowest = min(weights[channel].min(), zero_points[channel]) == -128  # whose negative is no int8
             weights[channel] = ~weights[channel] if lowest else -weights[channel]
             zero_points[channel] = ~zero_points[channel] if lowest else -zero_points[channel]
