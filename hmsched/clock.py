@@ -12,7 +12,7 @@ class OutOfTime(Exception):
 
 
 class Clock:
-    """Tells a search when to stop. Asking changes nothing: only `give_up` and `check` mark a result as cut short."""
+    """Tells a search when to stop. Asking changes nothing: only giving up marks a result as cut short."""
 
     def __init__(self, limit: float = inf, progress: Progress | None = None) -> None:
         self.progress = progress
@@ -34,11 +34,17 @@ class Clock:
         if self._whole:
             self._whole.give_up()
 
+    def give_up_if_expired(self) -> bool:
+        """As `check`, for a caller that ends its work by itself: true if it must."""
+        if not self.expired():
+            return False
+        self.give_up()
+        return True
+
     def check(self) -> None:
         """Give up and raise OutOfTime if the time is over. Call it only where there is work left to do."""
         self.show_progress()
-        if self.expired():
-            self.give_up()
+        if self.give_up_if_expired():
             raise OutOfTime
 
     def report(self, stage: str, best: int, bound: int) -> None:

@@ -14,9 +14,10 @@ from hmsched.clock import Clock, OutOfTime
 QUICK_EFFORT, MORE_EFFORT, FULL_EFFORT = range(1), range(1, 3), range(7)  # rounds of the search
 _MANY_BUFFERS = 1000  # the solver seldom gets far with more
 _MOST_BUFFERS = 2000  # the solver's set-up is quadratic, and cannot be interrupted
-_MOST_STACKED = 10_000  # so is stacking, though far quicker
+_MOST_STACKED = 10_000  # stacking is quadratic too, though far quicker
 _MOST_MEETINGS = 10_000_000  # promotion lists every pair of buffers that meet, and cannot be interrupted meanwhile
-_LARGEST_ARENA = 2**44  # its areas must stay within 64 bits
+_LARGEST_ARENA = 2**44  # the solver's areas must stay within 64 bits
+_STACKING_POWERS = (1, 2, 0)  # of a buffer's lifetime, in its rank
 
 
 def quick(
@@ -27,8 +28,7 @@ def quick(
     for allocator in (greedy.greedy, greedy.in_order_of_birth):
         if layout.size <= bound:
             break
-        if clock and clock.expired() and len(buffers) > _MOST_BUFFERS and is_crowded(buffers):
-            clock.give_up()
+        if clock and len(buffers) > _MOST_BUFFERS and is_crowded(buffers) and clock.give_up_if_expired():
             break
         layout = smaller(layout, allocator(buffers, alignment, clock))
     return layout
@@ -42,9 +42,10 @@ def tighten(
     if layout.size > _LARGEST_ARENA:
         return layout
     stages: list[Callable[[Layout], Layout]] = []
-    if effort.start == 0 and len(buffers) <= _MOST_STACKED:  # a later round would only repeat the first's
-        stages += [partial(_stack, buffers, alignment, weight) for weight in greedy.WEIGHTS]
-    may_promote = bool(stages) and len(buffers) > _MANY_BUFFERS and meetings(buffers) <= _MOST_MEETINGS
+    may_stack = effort.start == 0 and len(buffers) <= _MOST_STACKED  # a later round would only repeat the first's
+    if may_stack:
+        stages += [partial(_stack, buffers, alignment, power) for power in _STACKING_POWERS]
+    may_promote = may_stack and len(buffers) > _MANY_BUFFERS and meetings(buffers) <= _MOST_MEETINGS
     if len(buffers) > _MOST_BUFFERS:
         stages.append(partial(repair, buffers, alignment, bound=bound, clock=clock))
     if may_promote:
@@ -59,8 +60,8 @@ def tighten(
     return layout
 
 
-def _stack(buffers: Sequence[Buffer], alignment: int, weight: int, layout: Layout) -> Layout:
-    return smaller(layout, greedy.lowest_first(buffers, alignment, weight))
+def _stack(buffers: Sequence[Buffer], alignment: int, power: int, layout: Layout) -> Layout:
+    return smaller(layout, greedy.lowest_first(buffers, alignment, power))
 
 
 def pack_within(buffers: Sequence[Buffer], alignment: int, capacity: int, clock: Clock) -> Layout | None:

@@ -20,6 +20,10 @@ class Buffer(NamedTuple):
     idle: tuple[int, int] | None = None
 
     @property
+    def steps(self) -> int:
+        return self.last - self.first + 1
+
+    @property
     def spans(self) -> tuple[tuple[int, int], ...]:
         if self.idle is None:
             return ((self.first, self.last),)
@@ -47,6 +51,13 @@ def most_live(buffers: Sequence[Buffer], alignment: int = 1) -> int:
             changes[first] += round_up(buffer.size, alignment)
             changes[last + 1] -= round_up(buffer.size, alignment)
     return max(accumulate(changes[step] for step in sorted(changes)), default=0)
+
+
+def in_order_of_first_step(buffers: Sequence[Buffer]) -> list[int]:
+    """The indices of the buffers that are not empty."""
+    return sorted(
+        (index for index, buffer in enumerate(buffers) if buffer.size), key=lambda index: buffers[index].first
+    )
 
 
 def smaller(layout: Layout, other: Layout) -> Layout:

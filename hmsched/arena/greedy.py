@@ -46,22 +46,21 @@ def greedy(buffers: Sequence[Buffer], alignment: int, clock: Clock | None = None
     return _place(buffers, alignment, lambda buffer: (-buffer.size, buffer.first), first_fit, clock)
 
 
-def lowest_first(buffers: Sequence[Buffer], alignment: int, weight: int) -> Layout:
+def lowest_first(buffers: Sequence[Buffer], alignment: int, power: int) -> Layout:
     """Stack up from the bottom, always the buffer that can rest lowest, which suits nested lifetimes.
 
-    Among equals the one of most size times steps to the power of `weight` goes first.
+    Among equals, the one with the most `size * steps**power` goes first.
     """
-    ranked = sorted(
-        range(len(buffers)), key=lambda i: -buffers[i].size * (buffers[i].last - buffers[i].first + 1) ** weight
-    )
-    firsts, lasts = np.array([buffers[i].first for i in ranked]), np.array([buffers[i].last for i in ranked])
+    ranked = sorted(range(len(buffers)), key=lambda index: -buffers[index].size * buffers[index].steps ** power)
+    firsts = np.array([buffers[index].first for index in ranked])
+    lasts = np.array([buffers[index].last for index in ranked])
     floors, offsets = np.zeros(len(buffers), np.int64), [0] * len(buffers)
     for _ in ranked:
         lowest = int(floors.argmin())
         offsets[ranked[lowest]] = offset = int(floors[lowest])
         top = offset + round_up(buffers[ranked[lowest]].size, alignment)
         np.maximum(floors, top, out=floors, where=(firsts <= lasts[lowest]) & (lasts >= firsts[lowest]))
-        floors[lowest] = np.iinfo(np.int64).max
+        floors[lowest] = np.iinfo(np.int64).max  # so that it is not chosen again
     return layout_of(buffers, offsets, alignment)
 
 
@@ -71,8 +70,7 @@ def _place(buffers: Sequence[Buffer], alignment: int, rank: _Rank, fit: _Fit, cl
     may_stop = len(order) > _ALWAYS_PLACED and is_crowded(buffers)
     top = 0
     for count, index in enumerate(order):
-        if may_stop and count >= _ALWAYS_PLACED and clock and clock.expired():
-            clock.give_up()
+        if may_stop and count >= _ALWAYS_PLACED and clock and clock.give_up_if_expired():
             for left, offset in _place_in_slots(buffers, order[count:], alignment).items():
                 offsets[left] = round_up(top, alignment) + offset
             return layout_of(buffers, offsets, alignment)._replace(cut_short=True)
@@ -103,6 +101,5 @@ def _place_in_slots(buffers: Sequence[Buffer], indices: Sequence[int], alignment
     return offsets
 
 
-WEIGHTS = (1, 2, 0)
 # The `best` allocator is a search, and has no function here.
 ALLOCATORS: dict[str, Allocator | None] = {"best": None, "tflite": tflite, "hmcos": hmcos, "greedy": greedy}

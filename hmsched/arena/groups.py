@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from hmsched.arena.buffers import Buffer
+from hmsched.arena.buffers import Buffer, in_order_of_first_step
 from hmsched.units import round_up
 
 _Interval = tuple[int, int]  # of forbidden differences between two offsets: all that lie strictly between these
@@ -135,20 +135,12 @@ class Groups:
 def live_together(buffers: Sequence[Buffer]) -> Iterator[tuple[int, int]]:
     """Each pair of buffers, neither of them empty, that have a step in common."""
     live: list[int] = []
-    for index in sorted(range(len(buffers)), key=lambda index: buffers[index].first):
-        if buffers[index].size:
-            first = buffers[index].first
-            live = [other for other in live if buffers[other].last >= first]
-            for other in live:
-                yield other, index
-            live.append(index)
-
-
-def count_live_together(buffers: Sequence[Buffer]) -> int:
-    """How many pairs of buffers have a step in common, without listing them."""
-    lasts = sorted(buffer.last for buffer in buffers)
-    apart = sum(bisect_left(lasts, buffer.first) for buffer in buffers)
-    return len(buffers) * (len(buffers) - 1) // 2 - apart
+    for index in in_order_of_first_step(buffers):
+        first = buffers[index].first
+        live = [other for other in live if buffers[other].last >= first]
+        for other in live:
+            yield other, index
+        live.append(index)
 
 
 def _merged(clashes: list[_Interval]) -> list[_Interval]:

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from hmsched.arena import best
-from hmsched.arena.buffers import Buffer, Layout, layout_of, loads, most_live
-from hmsched.arena.groups import Clash, Groups, count_live_together
+from hmsched.arena.buffers import Buffer, Layout, layout_of, loads, meetings, most_live
+from hmsched.arena.groups import Clash, Groups
 from hmsched.arena.precedence import PrecedenceSearch
 from hmsched.clock import Clock, OutOfTime
 
@@ -21,7 +21,7 @@ _FAILURES = 4  # capacities at which the search may run out of steps, before it 
 def pack_quickly(groups: Groups, goal: int, clock: Clock) -> Layout:
     """The best of a few first fits. It stops at `goal`."""
     boxes = groups.boxes()
-    if count_live_together(groups.buffers) > _MOST_PAIRS:
+    if meetings(groups.buffers) > _MOST_PAIRS:
         return _spread(groups, best.quick(boxes, groups.alignment, goal, clock=clock))
     neighbours: list[list[tuple[int, int, int]]] = [[] for _ in boxes]
     for group, other, low, high in groups.clashes:
@@ -32,8 +32,7 @@ def pack_quickly(groups: Groups, goal: int, clock: Clock) -> Layout:
         layouts.append(layout_of(boxes, _first_fit(order, neighbours), groups.alignment))
         if layouts[-1].size <= goal:
             break
-        if clock.expired():
-            clock.give_up()
+        if clock.give_up_if_expired():
             break
     return _spread(groups, min(layouts, key=lambda layout: layout.size))
 
@@ -42,7 +41,7 @@ def pack_below(groups: Groups, goal: int, size: int, clock: Clock) -> Layout | N
     """The smallest layout of less than `size` bytes that a search finds. It stops at `goal`."""
     boxes, alignment = groups.boxes(), groups.alignment
     found = None
-    if count_live_together(groups.buffers) <= _MOST_PAIRS and len(boxes) * len(groups.clashes) <= _MOST_SEARCH_WORK:
+    if meetings(groups.buffers) <= _MOST_PAIRS and len(boxes) * len(groups.clashes) <= _MOST_SEARCH_WORK:
         found = _bisect(boxes, groups.clashes, alignment, goal, size, clock)
         size = found.size if found else size
     # Where little is lost by taking each group as a plain box, the solver for boxes may get further.
@@ -90,7 +89,7 @@ def _placing_orders(boxes: Sequence[Buffer]) -> Iterator[list[int]]:
     yield sorted(range(len(boxes)), key=lambda index: (-boxes[index].first, -boxes[index].size))
     load = loads(boxes)
     yield sorted(range(len(boxes)), key=lambda index: (-load[index], -boxes[index].first))
-    areas = [box.size * (box.last - box.first + 1) for box in boxes]
+    areas = [box.size * box.steps for box in boxes]
     yield sorted(range(len(boxes)), key=lambda index: (-areas[index], -boxes[index].first))
     yield sorted(range(len(boxes)), key=lambda index: (-boxes[index].last, boxes[index].first))
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 
-from hmsched.arena.buffers import Buffer, Layout, layout_of, loads, smaller
+from hmsched.arena.buffers import Buffer, Layout, in_order_of_first_step, layout_of, loads, smaller
 from hmsched.arena.solver import HEURISTICS, Solver
 from hmsched.clock import Clock, OutOfTime
 from hmsched.units import round_up
@@ -15,8 +15,9 @@ _NODES = 20_000  # of an attempt in round 0; each round has four times as many
 _RESTARTS = 40  # after each attempt, times two for each round
 _RESTART_NODES = 1_200
 _SMALL_PART = 130  # buffers
-_NOISE = 0.1
-_RANKINGS = ((True, 0), (True, 0), (True, 1), (False, 0), (False, 2))  # by load first?; then by steps x size**this
+_NOISE = 0.1  # in a restart's ranks
+# How a restart may rank the buffers: whether by their load first, and then by `steps * size**power` for which power.
+_RANKINGS = ((True, 0), (True, 0), (True, 1), (False, 0), (False, 2))
 
 
 @dataclass(eq=False)
@@ -64,8 +65,7 @@ def _divide(buffers: Sequence[Buffer], alignment: int, layout: Layout, clock: Cl
     Gives the offsets of those buffers, and the parts, which start as they lie in `layout`.
     """
     offsets, parts = list(layout.offsets), []
-    by_birth = sorted((i for i, buffer in enumerate(buffers) if buffer.size), key=lambda index: buffers[index].first)
-    pending = [(0, by_birth)]
+    pending = [(0, in_order_of_first_step(buffers))]
     while pending:
         clock.check()
         base, indices = pending.pop()
@@ -92,6 +92,7 @@ def _divide(buffers: Sequence[Buffer], alignment: int, layout: Layout, clock: Cl
 
 
 def _connected(buffers: Sequence[Buffer], by_birth: Iterable[int]) -> list[list[int]]:
+    """The buffers in groups, divided wherever none of them is live."""
     groups: list[list[int]] = []
     end = 0
     for index in by_birth:
@@ -105,26 +106,29 @@ def _connected(buffers: Sequence[Buffer], by_birth: Iterable[int]) -> list[list[
 
 def _attempts(part: _Part, alignment: int, goals: list[int], rounds: range, clock: Clock) -> Iterator[list[int]]:
     """Each attempt's offsets; none if it fails. Aiming low prunes most, and often beats a looser aim."""
-    solver, rng = Solver(part.buffers, alignment), random.Random(rounds.start)
+    solver, rng, load = Solver(part.buffers, alignment), random.Random(rounds.start), loads(part.buffers)
 
-    def aim(share: float) -> int:
-        """So far from the bound towards the layout that there is; with no share, the highest goal not yet met."""
-        unmet = max((goal for goal in goals if goal < part.layout.size), default=goals[0])
-        return goals[0] + int((part.layout.size - alignment - goals[0]) * share) if share else unmet
+    def next_goal() -> int:
+        """The highest that is not yet met."""
+        return max((goal for goal in goals if goal < part.layout.size), default=goals[0])
 
-    short, load = _RESTART_NODES + 2 * len(part.buffers), loads(part.buffers)
-    long = max(short, min(_NODES, _NODES * _SMALL_PART // len(part.buffers)))  # a node costs more in a larger part
+    def above_bound(share: float) -> int:
+        """This share of the way from the bound to the least gain on the present layout."""
+        return goals[0] + int((part.layout.size - alignment - goals[0]) * share)
+
+    few_nodes = _RESTART_NODES + 2 * len(part.buffers)
+    many_nodes = max(few_nodes, min(_NODES, _NODES * _SMALL_PART // len(part.buffers)))  # a large part's cost more
     for number in rounds:
         for heuristic in HEURISTICS:
-            yield solver.fit(aim(0), heuristic, long * 4**number, clock)
+            yield solver.fit(next_goal(), heuristic, many_nodes * 4**number, clock)
             if number > 0:
                 # The time that an attempt needs is heavy-tailed, so many short ones often beat a long one.
                 for turn in range(_RESTARTS * 2**number):
-                    capacity = aim(1 - 2 ** -rng.uniform(1.5, 5) if turn % 2 else 0)
-                    yield _restart(part.buffers, load, alignment, capacity, short, rng, clock)
+                    capacity = above_bound(1 - 2 ** -rng.uniform(1.5, 5)) if turn % 2 else next_goal()
+                    yield _restart(part.buffers, load, alignment, capacity, few_nodes, rng, clock)
         if number == 0:
             for share, heuristic in product((1 / 8, 1 / 2, 1), HEURISTICS):
-                yield solver.fit(aim(share), heuristic, short, clock)
+                yield solver.fit(above_bound(share), heuristic, few_nodes, clock)
 
 
 def _restart(
@@ -133,7 +137,7 @@ def _restart(
     """An attempt in an order near one of the heuristics, half of the time with time running backwards."""
     (by_load, power), backwards = rng.choice(_RANKINGS), rng.random() < 1 / 2
     ranks = [
-        (-by_load * most, -(buffer.last - buffer.first + 1) * buffer.size**power * rng.lognormvariate(0, _NOISE))
+        (-most if by_load else 0, -buffer.steps * buffer.size**power * rng.lognormvariate(0, _NOISE))
         for buffer, most in zip(buffers, load, strict=True)
     ]
     order = sorted(range(len(buffers)), key=ranks.__getitem__)
@@ -141,4 +145,4 @@ def _restart(
     if backwards:
         ranked = [Buffer(buffer.size, -buffer.last, -buffer.first) for buffer in ranked]
     offsets = Solver(ranked, alignment).fit(capacity, "", nodes, clock)
-    return offsets and [offset for _, offset in sorted(zip(order, offsets, strict=True))]
+    return [offset for _, offset in sorted(zip(order, offsets, strict=True))] if offsets else []

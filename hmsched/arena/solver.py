@@ -79,8 +79,7 @@ class Solver:
         solution = _interruptibly(
             lambda: _core().try_solve_many([problem], above, nodes, timeout=timeout, num_threads=1, **rules), clock
         )
-        if clock.expired():  # then the solver's own timeout may have ended it
-            clock.give_up()
+        clock.give_up_if_expired()  # the solver's own timeout may have ended it
         if solution is None:
             return []
         offsets = [0] * self._count

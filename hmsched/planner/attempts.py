@@ -46,8 +46,7 @@ class Packer:
 
     def first_round(self, timelines: Sequence[Timeline], winner: Attempt | None = None) -> Attempt:
         """A `winner` of earlier rounds stands unless it is beaten."""
-        if winner and self._clock.expired():
-            self._clock.give_up()
+        if winner and self._clock.give_up_if_expired():
             return winner
         attempts = self.attempts(timelines)
         first = next(attempts)

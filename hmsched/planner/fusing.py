@@ -42,8 +42,7 @@ def _attempts(problem: Problem, groups: list[Group], limit: int, clock: Clock) -
         fewer = _away_from_peak(attempts[-1], groups, graph, limit)
         if len(fewer) in (0, len(groups)):
             break
-        if clock.expired():
-            clock.give_up()
+        if clock.give_up_if_expired():
             break
         groups = fewer
         attempts.append(solve(replace(problem, graph=fused(graph, groups)), clock.share(0.5)))

@@ -74,15 +74,13 @@ def _peak_bound(overlaps: Overlaps, timeline: Timeline, arena_bound: int, clock:
     model = overlaps.model
     if model.rounded(overlaps.alignment) is model:
         return arena_bound
-    if clock.expired():
-        clock.give_up()
+    if clock.give_up_if_expired():
         return max(storage.bytes for storage in model.storages)
     return min(arena_bound, quick_bound(Timeline(relaxed_model(overlaps, 1), timeline.order), clock.share(0.1)))
 
 
 def _may_need_less_apart(attempt: Attempt, search: Search, clock: Clock) -> bool:
-    if clock.expired():
-        clock.give_up()
+    if clock.give_up_if_expired():
         return False
     timeline = attempt.order.timeline
     rounded = Timeline(timeline.model.rounded(search.alignment), timeline.order)

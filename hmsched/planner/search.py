@@ -152,8 +152,7 @@ class Search:
         yield from candidates[1:]
         timeline = candidates[0].timeline
         for seed in range(_OTHER_ORDERS if len(timeline.order) <= _SHUFFLED_STEPS else 0):
-            if clock.expired():
-                clock.give_up()
+            if clock.give_up_if_expired():
                 return
             rng = random.Random(seed)
             if self.scheduler == "hierarchical" and seed % 4:

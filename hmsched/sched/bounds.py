@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from hmsched.clock import Clock, OutOfTime
 from hmsched.memory import MemoryModel, Timeline
-from hmsched.sched.cuts import closure, emptiest_before, least_during, own_need
+from hmsched.sched.cuts import closure, emptiest_before, least_during, plain_bound
 
 _WORK = 400_000  # steps visited, over all cuts
 _SMALL_GRAPH = 2000  # steps
-_PARTNERS = 4
-_NEIGHBOURHOOD = 400
+_PARTNERS = 4  # fellow readers that a step is paired with
+_NEIGHBOURHOOD = 400  # steps to each side, among which its neighbours on the spine are sought
 
 Moment = tuple[int, tuple[int, ...]]  # a step, and others that have run before it
 
@@ -20,7 +20,7 @@ class Bounds:
     """The best bound so far, and the moments behind it."""
 
     def __init__(self, model: MemoryModel, clock: Clock, known: int = 0) -> None:
-        self.value = max(known, own_need(model))
+        self.value = max(known, plain_bound(model))
         self._model, self._clock = model, clock
         self._least: dict[Moment, int] = {}
         self._unavoidable: list[Moment] = []
@@ -51,9 +51,8 @@ class Bounds:
 
     def tightest(self, steps: Container[int]) -> Moment | None:
         """The moment among these steps that needs most. An order that meets the bound must look much like it there."""
-        return max(
-            (moment for moment in self._unavoidable if moment[0] in steps), key=self._least.__getitem__, default=None
-        )
+        moments = [(step, after) for step, after in self._unavoidable if step in steps]
+        return max(moments, key=self._least.__getitem__, default=None)
 
     def steps_before(self, moment: Moment) -> set[int]:
         return emptiest_before(self._model, *moment, self._clock)[0]

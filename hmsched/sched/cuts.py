@@ -68,14 +68,13 @@ def least_during(model: MemoryModel, step: int, clock: Clock, after: Sequence[in
     return model.claimed_bytes[step] + min([emptiest_before(model, step, after, clock)[1], *options])
 
 
-def own_need(model: MemoryModel) -> int:
+def plain_bound(model: MemoryModel) -> int:
     """A bound that takes one pass: the inputs, the outputs, and the most that any step needs for itself."""
     storages = model.storages
-    kept = sum(storage.bytes for storage in storages if storage.pinned and storage.maker < 0)
-    needs = (
-        claimed
-        + sum(storages[index].bytes for index in use.reads if storages[index].maker >= 0 or not storages[index].pinned)
-        - max(use.overwritable.values(), default=0)
-        for use, claimed in zip(model.uses, model.claimed_bytes, strict=True)
-    )
-    return max(model.input_bytes, sum(s.bytes for s in storages if s.pinned), kept + max(needs, default=0))
+    kept_inputs = {index for index, storage in enumerate(storages) if storage.pinned and storage.maker < 0}
+    kept_bytes = sum(storages[index].bytes for index in kept_inputs)
+    bound = max(model.input_bytes, sum(storage.bytes for storage in storages if storage.pinned))
+    for use, claimed_bytes in zip(model.uses, model.claimed_bytes, strict=True):
+        read_bytes = sum(storages[index].bytes for index in use.reads if index not in kept_inputs)
+        bound = max(bound, kept_bytes + read_bytes + claimed_bytes - max(use.overwritable.values(), default=0))
+    return bound

@@ -15,7 +15,7 @@ def cheapest_closure(costs: Sequence[int], requires: Sequence[Sequence[int]], cl
     count, unlimited = len(costs), 1 + sum(map(abs, costs))
     excess = [-cost for cost in costs]
     arcs: list[list[int]] = [[] for _ in range(count)]  # arc ^ 1 is the way back
-    head: list[int] = []
+    head: list[int] = []  # the item that each arc leads to
     for item, needed in enumerate(requires):
         for other in needed:
             arcs[item].append(len(head))
@@ -25,19 +25,11 @@ def cheapest_closure(costs: Sequence[int], requires: Sequence[Sequence[int]], cl
     moves = 0
     while True:
         moves += count
-        reached = [item for item in range(count) if excess[item] > 0]
-        sources = list(reached)
-        level = [-1] * count
-        for item in reached:
-            level[item] = 0
-        for item in reached:
-            for arc in arcs[item]:
-                if room[arc] and level[head[arc]] < 0:
-                    level[head[arc]] = level[item] + 1
-                    reached.append(head[arc])
+        sources = [item for item in range(count) if excess[item] > 0]
+        reached, level = _breadth_first(sources, arcs, head, room)
         if not any(excess[item] < 0 for item in reached):
             return reached
-        tried = [0] * count
+        tried = [0] * count  # of each item's arcs, how many lead to no cost any more
         for source in sources:
             path: list[int] = []
             item = source
@@ -67,3 +59,18 @@ def cheapest_closure(costs: Sequence[int], requires: Sequence[Sequence[int]], cl
                     tried[item] += 1
                 else:
                     break
+
+
+def _breadth_first(
+    sources: list[int], arcs: Sequence[Sequence[int]], head: Sequence[int], room: Sequence[int]
+) -> tuple[list[int], list[int]]:
+    """The items that arcs with room lead to from the sources, and each item's distance from those, or -1."""
+    reached, level = list(sources), [-1] * len(arcs)
+    for item in sources:
+        level[item] = 0
+    for item in reached:
+        for arc in arcs[item]:
+            if room[arc] and level[head[arc]] < 0:
+                level[head[arc]] = level[item] + 1
+                reached.append(head[arc])
+    return reached, level

@@ -10,7 +10,7 @@ from hmsched.sched.cuts import emptiest
 from hmsched.sched.orders import file_order
 
 _NARROWER = 1.5  # a narrow point is this much narrower than the graph on both sides of it
-_FLOATING_ALLOWANCE = 64
+_FLOATING_ALLOWANCE = 64  # steps that may float across a narrow point, beyond four for each step since the last
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,9 @@ class Cells:
     """A division of the steps at narrow points of the graph's longest path, its spine.
 
     A step that may run on either side of a narrow point floats, and goes to the side that leaves the least live
-    there. Live bytes are submodular, so starting from and ending at those emptiest moments makes no step that is
-    bound between the two points dearer: a run of cells, with its floating steps taken as free, bounds every order.
+    there. Live bytes are submodular, so a step that is confined between two points loses nothing if the order passes
+    through those emptiest moments. The least peak of a run of cells, with its floating steps unchecked, is therefore a
+    bound for every order.
     """
 
     def __init__(self, model: MemoryModel, clock: Clock | None = None) -> None:
@@ -57,11 +58,12 @@ class Cells:
             self.cell_of = [0] * len(order)
         self.spine = frozenset(spine)
 
-    def is_bound(self, step: int, first: int, last: int) -> bool:
+    def is_confined(self, step: int, first: int, last: int) -> bool:
         """Whether every order runs `step` between the narrow points around the cells from `first` to `last`."""
         return self._after[step] >= self._points[first] and self._before[step] <= self._points[last + 1]
 
-    def _narrow_points(self, spine: list[int]) -> list[int]:
+    def _widths(self, spine: list[int]) -> tuple[list[int], list[int]]:
+        """After each position on the spine: how many sequences are open there, and how many steps float across."""
         after, before, on_spine = self._after, self._before, set(spine)
         open_ends, floating = [0] * (len(spine) + 2), [0] * (len(spine) + 2)
         for step, later in enumerate(self._model.successors):
@@ -71,8 +73,14 @@ class Cells:
             if step in on_spine or not _continues(self._model, step):
                 open_ends[max(0, after[step])] += 1
                 open_ends[max((before[other] for other in later), default=len(spine))] -= 1
-        widths, floating = list(accumulate(open_ends))[: len(spine) - 1], list(accumulate(floating))
-        points, valley, ridge = [-1], 0, None
+        return list(accumulate(open_ends))[: len(spine) - 1], list(accumulate(floating))
+
+    def _narrow_points(self, spine: list[int]) -> list[int]:
+        """The bottom of each valley in the graph's width."""
+        widths, floating = self._widths(spine)
+        points = [-1]
+        valley = 0  # the narrowest position since the last ridge
+        ridge = None  # the greatest width since the last valley; None while in a valley
         for position, width in enumerate(widths):
             if ridge is not None:
                 ridge = max(ridge, width)
@@ -88,6 +96,7 @@ class Cells:
         return points[1:]
 
     def _assign(self, clock: Clock) -> list[int]:
+        """Each step's cell. A step floats from the first point that it may precede, until a cell takes it."""
         after, before = self._after, self._before
         cell_of = [-1] * len(after)
         arrivals = sorted(range(len(after)), key=lambda step: -min(after[step] + 1, before[step]))

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from hmsched.arena.buffers import Buffer
-from hmsched.arena.groups import Groups, Leeway, Tie, count_live_together, live_together
+from hmsched.arena.buffers import Buffer, meetings
+from hmsched.arena.groups import Groups, Leeway, Tie, live_together
 from hmsched.arena.overlapping import pack_groups, pack_quickly
 from hmsched.clock import Clock
 
@@ -52,7 +52,7 @@ def test_any_ties_give_a_sound_layout(pack, seed):
     layout = pack(Groups(buffers, leeways, ties, 1), 0, Clock())
     assert is_sound(buffers, leeways, layout.offsets)
     assert layout.size == max(offset + buffer.size for offset, buffer in zip(layout.offsets, buffers, strict=True))
-    assert count_live_together(buffers) == len(list(live_together(buffers)))
+    assert meetings(buffers) == len(list(live_together(buffers)))
 
 
 def test_a_chain_drifts_by_its_distances_and_jumps_back_at_a_small_buffer():
