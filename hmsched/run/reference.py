@@ -38,7 +38,7 @@ def tensor_values(
     what: str = "the original model",
 ) -> dict[str, Value]:
     """These tensors of the graph's model, run as it is. Stored shapes go, since they may be stale or overridden."""
-    whole, path = onnx.ModelProto(), graph.source and graph.source.path
+    whole, path = onnx.ModelProto(), graph.source.path if graph.source else None
     whole.CopyFrom(model)
     for inner in all_graphs(whole.graph):
         del inner.value_info[:]

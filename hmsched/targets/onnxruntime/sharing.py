@@ -12,18 +12,23 @@ _OVER_FIRST_INPUT = """
     Cast CastLike Celu Clip Elu HardSigmoid LeakyRelu LogSoftmax Relu Selu Shrink Sigmoid Softmax Softplus Softsign Tanh
     ThresholdedRelu Trilu"""
 _OVERWRITTEN_INPUT = FrozenDict(dict.fromkeys(_OVER_FIRST_INPUT.split(), 0) | {"com.microsoft.nchwc.Conv": 3})
-_ONLY_IN_FLOAT32 = ("Softmax", "LogSoftmax")
 
 
 @dataclass(frozen=True)
 class _KernelSharing(Sharing):
     """What its kernels share among inner tensors."""
 
+    wherever_safe: bool = False  # also for the types in which the runtime could work in place, and does not
+
     def overwritable(self, graph: Graph, node: Node) -> list[str]:
         names = super().overwritable(graph, node)
-        if not names or node.parts or not has_kernel(graph, node):
+        if not names or node.parts:
             return []
-        if node.kind in _ONLY_IN_FLOAT32 and graph.tensors[node.outputs[0]].dtype != "float32":
+        is_float32 = graph.tensors[node.outputs[0]].dtype == "float32"
+        if node.kind == "LogSoftmax" and not is_float32:
+            return []  # its other kernels give wrong results in place
+        works_in_place = has_kernel(graph, node) and (is_float32 or node.kind != "Softmax")
+        if not works_in_place and not self.wherever_safe:
             return []
         position = _OVERWRITTEN_INPUT[node.kind]
         others = node.inputs[:position] + node.inputs[position + 1 :]

@@ -1,5 +1,7 @@
 """ONNX Runtime's CPU provider, under `hmsched.run.session_options()`."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -7,6 +9,7 @@ from hmsched.graph import Graph, Node
 from hmsched.planner.problem import Kernel
 from hmsched.planner.target import Ram
 from hmsched.plans import Options, Plan
+from hmsched.plans.checker import faults
 from hmsched.targets.generic import Generic
 from hmsched.targets.onnxruntime.expansion import expansion_bytes
 from hmsched.targets.onnxruntime.kernels import needs_float32
@@ -50,6 +53,13 @@ class OnnxRuntime(Generic):
         """The largest temporaries count too, since a rewrite shrinks them along with the tensors."""
         largest = max((sum(temporaries(graph, node)) for node in graph.nodes), default=0)
         return super().ram_bytes(graph, arena_bytes) + largest
+
+    def faults(self, plan: Plan, figures: bool = True) -> Iterator[str]:
+        """A stored plan may count on more than the runtime does in place, and still be safe to run."""
+        sharing = self.sharing(plan.reuse)
+        if sharing == SESSION_SHARING:
+            sharing = replace(SESSION_SHARING, wherever_safe=True)
+        return faults(plan, sharing, figures)
 
     def write(self, plan: Plan, path: Path) -> None:
         from hmsched.targets.onnxruntime.writing import write_onnx

@@ -12,7 +12,7 @@ from hmsched.run.samples import seeded_inputs
 from hmsched.targets.onnxruntime import kernels
 from hmsched.targets.onnxruntime.writing import reordered_model
 
-from support import model
+from support import model, moved
 
 IN_PLACE = (
     "Relu LeakyRelu Sigmoid Tanh HardSigmoid Elu Selu Softplus Softsign Clip Softmax ThresholdedRelu Shrink Trilu"
@@ -73,3 +73,11 @@ def test_a_function_that_the_table_lists_has_no_kernel_for_that_type():
     }
     for dtype, name in types.items():
         assert not [op for op in kernels.functions_for(dtype) if (op, f"tensor({name})") in registered]
+
+
+@pytest.mark.parametrize(("step", "dtype"), [("Softmax", "double"), ("Relu", "float16")])
+def test_a_plan_that_works_in_place_where_the_runtime_does_not_still_verifies(step, dtype):
+    proto = model(f"({dtype}[8,8] x) => (y) {{ a = Transpose(x) b = {step}(a) y = ReduceMax(b) }}")
+    plan = hmsched.plan(proto, target="onnxruntime", io="external")
+    assert plan.offsets["b"] != plan.offsets["a"]
+    assert hmsched.verify(moved(plan, "b", plan.offsets["a"]))
