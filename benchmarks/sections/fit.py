@@ -15,7 +15,7 @@ import models
 from benchmarks.suite import Model, Suite, table
 from hmsched.graph.onnx.parsing import all_graphs
 from hmsched.graph.onnx.types import Array
-from hmsched.rewrite.fitting import Fit
+from hmsched.rewrite.result import Fit
 from hmsched.rewrite.tiling.operators import quantises
 from hmsched.run.samples import seeded_inputs
 from hmsched.run.sessions import open_session, runtime
@@ -31,8 +31,8 @@ def run(suite: Suite) -> str:
     focus = Model("focus_stack", Path(models.__file__).with_name("focus_stack.onnx"), {})
     budgeted.append((focus, _FOCUS_BUDGET, "external"))
     within = [[model.name, budget, *_measured(model, budget, io=io)] for model, budget, io in budgeted]
-    smallest = [[model.name, *_measured(model, 0, time_limit=_TIME_LIMIT)] for model in suite.plannable]
-    smallest.append([focus.name, *_measured(focus, 0, time_limit=_TIME_LIMIT, io="external")])
+    smallest = [[model.name, *_measured(model, None, time_limit=_TIME_LIMIT)] for model in suite.plannable]
+    smallest.append([focus.name, *_measured(focus, None, time_limit=_TIME_LIMIT, io="external")])
     left_out = ", ".join(model.name for model in suite.models if model not in suite.plannable)
     parts = [
         "# Fitting",
@@ -45,7 +45,8 @@ def run(suite: Suite) -> str:
         "`hmsched fit MODEL --budget BYTES`, and `--io external` for the focus stack.",
         table(["model", "budget", *_COLUMNS], within),
         "## The smallest arena",
-        f"`hmsched fit MODEL --budget 0 --time-limit {_TIME_LIMIT}`, which allows 25% more multiplications. "
+        f"`hmsched fit MODEL --time-limit {_TIME_LIMIT}`, which allows 25% more multiplications, and also finds "
+        "the versions in between. "
         "The focus stack has `--io external` here too.",
         table(["model", *_COLUMNS], smallest),
         left_out and f"Left out, for needing more than dims to be planned: {left_out}.",
@@ -53,7 +54,7 @@ def run(suite: Suite) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _measured(model: Model, budget: int, **options: Any) -> list[object]:
+def _measured(model: Model, budget: int | None, **options: Any) -> list[object]:
     start = time.process_time()
     fit = hmsched.fit(model.path, budget, dims=model.dims, **options)
     seconds = f"{time.process_time() - start:.0f}"
@@ -67,6 +68,7 @@ def _measured(model: Model, budget: int, **options: Any) -> list[object]:
 
 def _runs(model: Model, fit: Fit) -> list[str]:
     """The milliseconds before and after, and the error."""
+    assert isinstance(fit.model, onnx.ModelProto)
     original = model.with_weights()
     graph, versions = hmsched.load(model.path, dims=model.dims), (original, _with_weights_of(original, fit.model))
     feeds, folder = seeded_inputs(graph), model.path.parent

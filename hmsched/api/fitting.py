@@ -7,14 +7,15 @@ from typing import Unpack
 
 from hmsched.api.planning import plan_with
 from hmsched.errors import Error, about
-from hmsched.graph import Graph, ModelSource
+from hmsched.graph import ModelSource
 from hmsched.plans import Options
 from hmsched.plans.options import SearchKeywords, Size
 from hmsched.rewrite.fitting import fit_graph
 from hmsched.rewrite.result import Fit
-from hmsched.targets import TARGETS, target_for
+from hmsched.targets import target_for
 
 _COMPILED = "c"
+_COMPILING_SECONDS = 2
 
 
 def fit(
@@ -39,17 +40,15 @@ def fit(
     if target.name == _COMPILED:
         raise Error("`hmsched compile` runs a model in pieces by itself; give it the model as it is")
     with about(graph.name):
-        result = fit_graph(graph, target, chosen, max_extra)
-    if graph.source.format == "tflite":
-        return replace(result, compiled_ram_bytes=_compiled_ram_bytes(graph, chosen))
-    return result
+        return fit_graph(graph, target, chosen, max_extra)
 
 
-def _compiled_ram_bytes(graph: Graph, options: Options) -> int | None:
-    """None if the C kernels cannot run the model."""
-    if _COMPILED not in TARGETS:
-        return None
+def with_compiled_ram(result: Fit, original: ModelSource) -> Fit:
+    """The result with what `hmsched compile` would need, if that may be a way out of an interpreter's overhead."""
+    if not isinstance(result.model, bytes) or result.io_bytes is not None:
+        return result
     try:
-        return plan_with(graph, Options(target=_COMPILED, time_limit=options.time_limit / 5)).ram_bytes
-    except Error:
-        return None
+        plan = plan_with(original, Options(target=_COMPILED, time_limit=_COMPILING_SECONDS))
+    except Error:  # the C kernels cannot run it
+        return result
+    return replace(result, compiled_ram_bytes=plan.ram_bytes)

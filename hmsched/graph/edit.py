@@ -143,11 +143,11 @@ class Editor:
 
     def repeat(self, node: Node, sources: Mapping[str, str]) -> dict[str, str]:
         """Add a node once more, as `keep` does. Gives the names of the new copies of its outputs."""
-        copies = {name: self.new_name(self.dialect.stem(name)) for name in node.outputs}
+        copies = {name: self.new_name(f"{self.dialect.stem(name)}_again") for name in node.outputs}
         for name, copy in copies.items():
             self._tensors[copy] = replace(self._tensors[name], name=copy)
         outputs = tuple(copies.values())
-        self._nodes.append(replace(_reading(node, sources), name=self.new_name(node.name), outputs=outputs))
+        self._nodes.append(replace(_reading(node, sources), name=self.new_name(f"{node.name}_again"), outputs=outputs))
         return copies
 
     def new_node(self, op: str, inputs: Sequence[str], output: Tensor, **attributes: Any) -> None:

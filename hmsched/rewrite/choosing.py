@@ -1,6 +1,6 @@
 """The search over all rewrites: for the cheapest version within limits, or for the smallest."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from hmsched.rewrite.recompute.rewriting import recomputed, with_repeats
@@ -10,7 +10,8 @@ from hmsched.rewrite.tiling.tiler import Tiler
 from hmsched.rewrite.versions import Limits, Version
 
 _LATER_ROUNDS = 2  # each rewrites the smallest version of the one before
-_PROGRESS = 0.98  # a round that saves less than this leaves is the last
+_PROGRESS = 0.98  # a round that leaves more than this share is the last
+_APART = 1.1  # a version in the trade-off is at least this much larger than the smallest
 _REWRITABLE_NODES, _REWRITABLE_GROWTH = 2500, 1200  # beyond either, another round takes long and gains little
 _SHARES = (3 / 4, 1 / 2, 1 / 3, 1 / 4, 1 / 6, 1 / 10, 1 / 20)  # of the first size: the limits of the trade-off
 
@@ -52,14 +53,15 @@ class Chooser:
             )
         return best
 
-    def between(self, smallest: Version) -> list[Version]:
-        """What some limits between the first size and the smallest would get, and the smallest for no extra work."""
-        found = [self._tiler.smallest(self._first.cost[0])] if smallest.cost[0] > self._first.cost[0] else []
+    def between(self, smallest: Version) -> Iterator[tuple[Version, int]]:
+        """Versions between the first and the smallest, with their arenas. One is the smallest without extra work."""
+        if smallest.cost[0] > self._first.cost[0] and (free := self._tiler.smallest(self._first.cost[0])):
+            yield free, free.arena_bytes
         for share in _SHARES:
-            size = int(self._first.size_bytes * share)
-            if size > smallest.size_bytes * 1.1:
-                found.append(self._tiler.within(Limits(ram_bytes=size) if self._setting.seeks_ram else Limits(size)))
-        return [version for version in found if version]
+            size_bytes = int(self._first.size_bytes * share)
+            limits = self._setting.limits_of(size_bytes)
+            if size_bytes > smallest.size_bytes * _APART and (version := self._tiler.among_all(limits)):
+                yield version, version.easy_arena_bytes if version.fits_easily(limits) else version.arena_bytes
 
     @cached_property
     def _tiler(self) -> Tiler:

@@ -57,9 +57,8 @@ def fit_graph(graph: Graph, target: Target, options: Options, max_extra: float) 
 
     final = replace(final, repeatable=final.repeatable and not setting.timed_out)
     after = Costs.of(written, final.ram_bytes, final.arena_bytes)
-    between = [
-        Costs.of(each.graph, each.ram_bytes, each.arena_bytes) for each in (() if limits else chooser.between(best))
-    ]
+    others = () if limits else chooser.between(best)
+    between = [Costs.of(version.graph, version.ram_with(arena_bytes), arena_bytes) for version, arena_bytes in others]
     result = Fit(
         model=_model(final, written, target),
         plan=final,

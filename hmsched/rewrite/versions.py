@@ -18,7 +18,7 @@ from hmsched.planner.problem import Problem, memory_model, solve
 from hmsched.planner.target import Target
 from hmsched.plans import Options, Plan
 
-_PACKING_SHARE = 0.1  # of the time limit, for each version that is packed
+_PACKING_SHARE = 0.2  # of the time limit, for each version that is packed
 
 
 class Limits(NamedTuple):
@@ -54,6 +54,10 @@ class Setting:
 
     def problem(self, graph: Graph) -> Problem:
         return self.target.problem(graph, self._comparing)
+
+    def limits_of(self, size_bytes: int) -> Limits:
+        """A limit on what is sought."""
+        return Limits(ram_bytes=size_bytes) if self.seeks_ram else Limits(arena_bytes=size_bytes)
 
     def clock(self) -> Clock:
         return Clock(self.options.time_limit * _PACKING_SHARE)
@@ -141,10 +145,11 @@ class Version:
 
     def fits_easily(self, limits: Limits) -> bool:
         """Whether it fits without any search, for an order or for offsets."""
-        return limits.excess_bytes(self._easy_arena_bytes, self.ram_with(self._easy_arena_bytes)) <= 0
+        return limits.excess_bytes(self.easy_arena_bytes, self.ram_with(self.easy_arena_bytes)) <= 0
 
     @cached_property
-    def _easy_arena_bytes(self) -> int:
+    def easy_arena_bytes(self) -> int:
+        """Under an allocator that does not search."""
         problem = self.setting.problem(self.memory.graph)
         if problem.search.allocator != "best":
             return self.arena_bytes

@@ -69,7 +69,7 @@ def test_a_custom_operator_keeps_its_options_when_it_reads_another_tensor():
     editor = Editor(graph, dialect_of(graph))
     editor.keep(graph.nodes[1], editor.repeat(graph.nodes[0], {}))
     stacker = hmsched.load(written(editor.finish())).nodes[1]
-    assert (stacker.inputs, stacker.attributes) == (("t1.1",), {"num_channels": 8})
+    assert (stacker.inputs, stacker.attributes) == (("t1_again.1",), {"num_channels": 8})
 
 
 @needs_shared

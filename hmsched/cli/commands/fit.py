@@ -30,7 +30,7 @@ def command(model: Path, output: Path | None, as_json: bool, **options: Any) -> 
     The new model computes the same results in pieces, in its format's standard operators. It meets --ram and --budget
     with the fewest extra multiplications; without a limit, the trade-off is shown and -o writes the smallest.
     """
-    from hmsched.api.fitting import fit
+    from hmsched.api.fitting import fit, with_compiled_ram
     from hmsched.graph.loading import read_source
     from hmsched.plans.encoding import to_text
     from hmsched.viz.fitting import fit_report
@@ -43,7 +43,7 @@ def command(model: Path, output: Path | None, as_json: bool, **options: Any) -> 
                 "`hmsched plan` writes the rest"
             )
         check_destination(output, model)
-    result = fit(source, **options)
+    result = with_compiled_ram(fit(source, **options), source)
     if output and result.fits:
         if isinstance(result.model, bytes):
             write_file(output, result.model)

@@ -173,11 +173,11 @@ class CostModel:
             self._fixed_overhead_bytes -= stage.overhead_bytes
 
     def _scratch_bytes(self, position: int, across: Part, along: Part) -> Floats:
-        """Scratch that is smaller than a piece is taken to be a kernel's fixed need, such as a few windows."""
+        """Scratch that is far smaller than the output is a kernel's fixed need, such as a few windows."""
         stage = self.profile.stages[position]
-        share = across.widest * along.share
-        is_fixed = self.profile.dialect.channels_last and stage.multiplications
-        return stage.scratch_bytes * (along.busy if is_fixed else share)
+        if stage.multiplications and 2 * stage.scratch_bytes < stage.output.bytes:
+            return along.busy * float(stage.scratch_bytes)
+        return stage.scratch_bytes * across.widest * along.share
 
     def _add_output(self, position: int, across: Part, along: Part) -> None:
         stage, strips, row = self.profile.stages[position], self.strips, self._row(position)

@@ -54,6 +54,9 @@ class Paths:
         """The tiling whose peak and overhead have the least sum, among the cheapest for each peak."""
         return min(self._rungs(self._leanest_free, self.profile.peak_bytes, 0), key=lambda tiling: tiling.total_bytes)
 
+    def reaches(self, limit: int) -> bool:
+        return self._cheapest(limit, self._most_multiplications, self._most_nodes) is not None
+
     def lowest_bytes(self) -> int:
         return self._lowest(self._most_multiplications, self._most_nodes)
 

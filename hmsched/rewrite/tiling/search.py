@@ -39,21 +39,18 @@ class Search:
         self._most_nodes = MOST_NODES
         if profile.copy_overhead_bytes:  # more nodes would take more than the whole arena does now
             self._most_nodes = min(MOST_NODES, profile.peak_bytes // profile.copy_overhead_bytes)
-        self._tiers: dict[tuple[int, bool], list[Candidate]] = {}
+        self._tiers: dict[int, list[Candidate]] = {}
 
-    def near(self, limit: int, banded: bool) -> Iterator[Tiling]:
-        """The tilings of the limit's tier, and of the next lower one, where a cheaper one may have turned up."""
+    def near(self, limit: int) -> Iterator[Tiling]:
+        """Tilings in strips: those of the limit's tier, and of the next lower, where a cheaper one may turn up."""
         if limit < max(1, self.profile.floor_bytes):
             return
         first = max(0, floor(log(limit / self.profile.peak_bytes, _TIER)))
         paths = self._paths()
-        for number in (first, first + 1):
-            for kind in {False, banded}:
-                if (number, kind) not in self._tiers:
-                    sizes = self._top(number + 1), self._top(number)
-                    self._tiers[number, kind] = self._survey(*sizes, kind, most_bytes=self._top(number - 1))
-                paths.add(self._tiers[number, kind])
-        yield from paths.ladder(self._top(first), self._top(first + 2))
+        paths.add(self._tier(first))
+        if paths.reaches(self._top(first)):
+            paths.add(self._tier(first + 1))
+            yield from paths.ladder(self._top(first), self._top(first + 2))
 
     @cached_property
     def whole(self) -> Paths:
@@ -86,6 +83,12 @@ class Search:
 
     def _paths(self) -> Paths:
         return Paths(self.profile, self._most_multiplications, self._most_nodes)
+
+    def _tier(self, number: int) -> list[Candidate]:
+        if number not in self._tiers:
+            floor_bytes, ceiling_bytes = self._top(number + 1), self._top(number)
+            self._tiers[number] = self._survey(floor_bytes, ceiling_bytes, False, most_bytes=self._top(number - 1))
+        return self._tiers[number]
 
     def _top(self, tier: int) -> int:
         return int(self.profile.peak_bytes * _TIER**tier)

@@ -42,13 +42,18 @@ class Tiler:
         self._versions: dict[_Rung, Version | None] = {}
 
     def within(self, limits: Limits) -> Version | None:
-        """The cheapest tiling that is found within the limits. Bands are tried only if strips alone cost more work."""
-        if self._setting.copy_overhead_bytes:
-            return self._cheapest(self._all_rungs, limits)
-        found = self._cheapest(self._rungs_near(limits, banded=False), limits)
+        """The cheapest tiling that is found within the limits. If strips do, without extra work, that takes little."""
+        found = None if self._setting.copy_overhead_bytes else self._cheapest(self._rungs_near(limits), limits)
         if found and found.cost[0] == self._starts[0].cost[0]:
             return found
-        return self._cheapest(self._rungs_near(limits, banded=True), limits) or found
+        return self.among_all(limits) or found
+
+    def among_all(self, limits: Limits) -> Version | None:
+        """The cheapest within the limits, of the tilings that the search for the smallest comes by."""
+        peaks = zip(self._searches, self._peak_limits(limits), strict=True)
+        if all(search.whole.lowest_bytes() > peak * _PEAK_ERROR for search, peak in peaks):
+            return None
+        return self._cheapest(self._all_rungs, limits)
 
     def smallest(self, most_multiplications: int) -> Version | None:
         """The smallest tiling that is found within so many multiplications."""
@@ -62,8 +67,8 @@ class Tiler:
         return best
 
     def _is_smaller(self, version: Version, best: Version) -> bool:
-        limits = Limits(ram_bytes=best.size_bytes) if self._setting.seeks_ram else Limits(best.size_bytes)
-        return version.fits(limits) and (version.size_bytes, version.cost) < (best.size_bytes, best.cost)
+        limits = self._setting.limits_of(best.size_bytes)
+        return version.may_fit(limits) and (version.size_bytes, version.cost) < (best.size_bytes, best.cost)
 
     def _finalists(self, extra_multiplications: int) -> Iterator[_Rung]:
         if self._setting.seeks_ram:
@@ -78,9 +83,12 @@ class Tiler:
     def _all_rungs(self) -> list[_Rung]:
         return _rungs_of(search.whole.ladder(search.profile.peak_bytes) for search in self._searches)
 
-    def _rungs_near(self, limits: Limits, banded: bool) -> list[_Rung]:
-        peaks = (int(min(limits.arena_bytes, limits.ram_bytes - beside)) for beside in self._beside_bytes)
-        return _rungs_of(search.near(peak, banded) for search, peak in zip(self._searches, peaks, strict=True))
+    def _rungs_near(self, limits: Limits) -> list[_Rung]:
+        peaks = zip(self._searches, self._peak_limits(limits), strict=True)
+        return _rungs_of(search.near(peak) for search, peak in peaks)
+
+    def _peak_limits(self, limits: Limits) -> list[int]:
+        return [int(min(limits.arena_bytes, limits.ram_bytes - beside)) for beside in self._beside_bytes]
 
     def _cheapest(self, rungs: Sequence[_Rung], limits: Limits) -> Version | None:
         best: Version | None = None
