@@ -43,7 +43,7 @@ class Dialect(ABC):
 
     domain: str  # of the format's own operators
     version: int = 0
-    names: Set[str] = frozenset()  # those in the file that its graph does not show
+    names: Set[str] = frozenset()  # all that the file has; an edited graph does not show them all
     channels_last: bool
     states_padding: bool  # a window can have any padding; otherwise only SAME and VALID
     bit_exact: bool  # a rewrite must keep every bit of a float result

@@ -11,12 +11,12 @@ _OLDEST_OPSET = 7  # from this one on, all operators broadcast by the same rule
 
 
 def dialect_of(graph: Graph) -> Dialect:
-    """What an editor needs to know of the file that the graph was read from."""
+    """What an editor needs to know of the file that the graph, which is not yet edited, was read from."""
     assert graph.source is not None
     if graph.source.format == "tflite":
         from hmsched.graph.tflite.dialect import TfliteDialect
 
-        return TfliteDialect()
+        return TfliteDialect(graph)
     from hmsched.graph.onnx.dialect import OnnxDialect
     from hmsched.graph.onnx.parsing import parse_model
 

@@ -140,6 +140,12 @@ class Target(ABC):
         """About what one more such node adds to the RAM beside the arena. None stands for a node that only copies."""
         return 0
 
+    def model_bytes(self, plan: Plan) -> bytes:
+        """The planned model's file, with the plan in it if the format can hold one."""
+        assert plan.graph is not None
+        assert plan.graph.source is not None
+        return plan.graph.source.data
+
     def setup_lines(self, original: Graph, rewritten: Graph) -> list[str]:
         """The code that an application must add before it can run the rewritten model."""
         return []

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from hmsched.graph import Graph
@@ -34,44 +32,40 @@ _RETRIES = 2  # with lower limits, when a version's own plan misses what its tri
 def fit_graph(graph: Graph, target: Target, options: Options, max_extra: float) -> Fit:
     """Meet the limits with the fewest extra multiplications, at most `max_extra` percent; without any, go lowest."""
     assert graph.source is not None
-    limits = _limits(options)
-    is_tflite = graph.source.format == "tflite"
+    limits, is_tflite = _limits(options), graph.source.format == "tflite"
     seeks_ram = options.ram is not None or (is_tflite and options.budget is None)
     plan = plan_graph(graph, target, options)
     before = Costs.of(graph, plan.ram_bytes, plan.arena_bytes, len(graph.source.data))
-    unchanged = Fit(_model(plan, graph, target), plan, before, before, max_extra, seeks_ram)
+
+    def result(final: Plan, written: Graph) -> Fit:
+        model = _model(final, target)
+        file_bytes = len(model) if isinstance(model, bytes) else model.ByteSize()
+        after = Costs.of(written, final.ram_bytes, final.arena_bytes, file_bytes)
+        reasons = () if limits and final.fits else obstacles(final, dialect_of(written))
+        return Fit(model, final, before, after, max_extra, seeks_ram, obstacles=reasons)
+
     is_refused = options.ram is not None and not plan.loads  # no rewrite cures that
     if not graph.nodes or (limits and plan.fits) or is_refused:
-        return _with_file_bytes(unchanged)
+        return result(plan, graph)
     io_bytes = _io_bytes(plan)
     if limits and limits.excess_bytes(io_bytes, io_bytes) >= 0:
-        return replace(unchanged, io_bytes=io_bytes, obstacles=obstacles(plan, dialect_of(graph)))
+        return replace(result(plan, graph), io_bytes=io_bytes)
 
-    source, notes = rewritable(graph)
-    setting = Setting(source, plan, target, target.settled(graph, options), seeks_ram)
+    editable, notes = rewritable(graph)
+    setting = Setting(editable, plan, target, target.settled(graph, options), seeks_ram)
     most_multiplications = before.macs + int(before.macs * min(max_extra, _ANY_EXTRA) / 100)
-    chooser = Chooser(starting_versions(setting, source, plan), most_multiplications)
+    chooser = Chooser(starting_versions(setting, editable, plan), most_multiplications)
     best, written, final = _chosen(chooser, limits, options)
     if _size(final, seeks_ram) >= _size(plan, seeks_ram) and not (limits and final.fits):
-        return _with_file_bytes(replace(unchanged, obstacles=obstacles(plan, setting.dialect)))
+        return result(plan, graph)
 
-    final = replace(final, repeatable=final.repeatable and not setting.timed_out)
-    after = Costs.of(written, final.ram_bytes, final.arena_bytes)
+    if best.repeats and not is_tflite:
+        notes.append(RECOMPUTE_NOTE)
     others = () if limits else chooser.between(best)
     between = [Costs.of(version.graph, version.ram_with(arena_bytes), arena_bytes) for version, arena_bytes in others]
-    result = Fit(
-        model=_model(final, written, target),
-        plan=final,
-        costs_before=before,
-        costs_after=after,
-        max_extra=max_extra,
-        seeks_ram=seeks_ram,
-        versions=() if limits else _unbeaten(before, between, after, seeks_ram),
-        notes=(*notes, *([RECOMPUTE_NOTE] if best.repeats and not is_tflite else [])),
-        obstacles=obstacles(final, setting.dialect),
-        setup_lines=tuple(target.setup_lines(graph, written)),
-    )
-    return _with_file_bytes(result)
+    fit = result(replace(final, repeatable=final.repeatable and not setting.timed_out), written)
+    versions = () if limits else _unbeaten(before, between, fit.costs_after, seeks_ram)
+    return replace(fit, versions=versions, notes=tuple(notes), setup_lines=tuple(target.setup_lines(graph, written)))
 
 
 def _limits(options: Options) -> Limits | None:
@@ -114,7 +108,7 @@ def _written(version: Version, limits: Limits | None, options: Options) -> tuple
     plan = plan_graph(graph, setting.target, options)
     if plan.timed_out and not (limits and version.fits(limits)) and plan.arena_bytes < version.arena_bytes:
         # The result rests on an order that a search with less time might miss, so the file must have it.
-        editor, nodes = Editor(graph, setting.dialect), {node_key(node): node for node in graph.nodes}
+        editor, nodes = Editor(graph, dialect_of(graph)), {node_key(node): node for node in graph.nodes}
         order = dict.fromkeys(node_key(part) for step in plan.steps if step.node for part in step.node.unfused)
         if order.keys() == nodes.keys() and list(order) != list(nodes):
             for key in order:
@@ -124,23 +118,14 @@ def _written(version: Version, limits: Limits | None, options: Options) -> tuple
     return graph, plan
 
 
-def _model(plan: Plan, graph: Graph, target: Target) -> "onnx.ModelProto | bytes":
-    assert graph.source is not None
-    if graph.source.format == "tflite":
-        if not plan.fits:
-            return graph.source.data
-        with TemporaryDirectory() as folder:
-            path = Path(folder, "planned.tflite")
-            target.write(plan, path)
-            return path.read_bytes()
+def _model(plan: Plan, target: Target) -> "onnx.ModelProto | bytes":
+    source = plan.graph and plan.graph.source
+    assert source is not None
+    if source.format == "tflite":
+        return target.model_bytes(plan)
     from hmsched.graph.onnx.parsing import parse_model
 
-    return parse_model(graph.source)
-
-
-def _with_file_bytes(fit: Fit) -> Fit:
-    file_bytes = len(fit.model) if isinstance(fit.model, bytes) else fit.model.ByteSize()
-    return replace(fit, costs_after=fit.costs_after._replace(file_bytes=file_bytes))
+    return parse_model(source)
 
 
 def _unbeaten(before: Costs, between: Sequence[Costs], after: Costs, seeks_ram: bool) -> tuple[Costs, ...]:

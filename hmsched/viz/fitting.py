@@ -15,7 +15,7 @@ _MUCH_LESS = 3 / 4  # compiling is worth a mention if it needs at most this shar
 
 def fit_report(fit: Fit, written: Path | None = None) -> str:
     """The figures before and after, what holds the size if that matters, and the verdict."""
-    peak = [] if fit.fits and _has_limit(fit.plan) else _peak(fit)
+    peak = [] if (fit.fits and _has_limit(fit.plan)) or not fit.plan.loads else _peak(fit)
     sections = [_table(fit), _copying(fit), peak, _setup(fit), _notes(fit), _filled_by_io(fit), _verdict(fit, written)]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
@@ -48,7 +48,7 @@ def _table(fit: Fit) -> list[str]:
     if fit.seeks_ram:
         rows = [["", "RAM bytes", "", arena, "multiplications", "", "operators", "bytes copied", "file bytes"]]
     else:
-        rows = [["", "arena bytes", "", "multiplications", "", "nodes"]]
+        rows = [["", arena, "", "multiplications", "", "nodes"]]
     for label, costs in _labelled(fit):
         work = [f"{costs.macs:,}", _change(before.macs, costs.macs), f"{costs.nodes:,}"]
         if fit.seeks_ram:
@@ -87,13 +87,13 @@ def _notes(fit: Fit) -> list[str]:
     if fit.fits and plan.reuse == "overlap" and isinstance(fit.model, bytes):
         notes.append(f"Tensors overlap, so the file is safe only with the kernels of {plan.target}.")
     if fit.seeks_ram and not (plan.loads and plan.ram_exact):
-        notes += plan.notes
+        notes += target_of(plan).ram(plan).notes
     return [f"Note: {printable(note)}" for note in notes] + _compiling(fit)
 
 
 def _compiling(fit: Fit) -> list[str]:
     ram_bytes = fit.compiled_ram_bytes
-    if ram_bytes is None or ram_bytes > fit.plan.ram_bytes * _MUCH_LESS:
+    if ram_bytes is None or not fit.plan.loads or ram_bytes > fit.plan.ram_bytes * _MUCH_LESS:
         return []
     return [f"Without an interpreter, `hmsched compile` would run the original in {ram_bytes:,} bytes of RAM."]
 

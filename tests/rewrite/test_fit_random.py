@@ -37,14 +37,23 @@ def rewrites(source, seed, **options):
         yield fit.model, f"seed {seed}, fit to {budget}"
 
 
+def passes_the_checker(model):
+    """ONNX Runtime runs some operators in opsets that do not have them."""
+    try:
+        onnx.checker.check_model(model)
+    except onnx.checker.ValidationError:
+        return False
+    return True
+
+
 @pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
 def test_a_rewritten_onnx_network_has_the_originals_shapes_and_values(first):
     for seed in range(first, first + BATCH):
         source, feeds = random_network(seed)
-        expected = run_onnx(source, feeds)
+        expected, is_valid = run_onnx(source, feeds), passes_the_checker(source)
         for result, about in rewrites(source, seed):
             try:
-                onnx.checker.check_model(result)
+                assert passes_the_checker(result) or not is_valid
                 assert_same_outputs(run_onnx(result, feeds), expected)
             except Exception as error:
                 raise AssertionError(f"{about}\n{outline(source)}") from error

@@ -10,7 +10,7 @@ from rewrite.fit_support import candidates_of, profile_of, tflite_chain, tiled
 
 import hmsched
 from hmsched.targets.tflm.interpreter import Job, run_jobs
-from tests.tflite.flat import ARENA, build, needs_interpreter
+from tests.tflite.flat import ARENA, Net, build, needs_interpreter
 from tests.tflite.networks import random_cnn, random_feeds
 
 from support import SHARED, needs_shared
@@ -105,6 +105,32 @@ def test_no_piece_newly_meets_a_kernel_that_helium_gets_wrong(seed):
             rows = tiled(profile, candidates_of(profile, stop, None, 1, 1, stage.rule.axes[1].size)[0])
             plan = hmsched.plan(rows, target="tflm-cmsis-mve", scheduler="file", allocator="greedy")
             assert not [note for note in plan.notes if "Helium's" in note]
+
+
+@needs_interpreter
+def test_a_fitted_file_can_be_fitted_again():
+    net = tflite_chain(side=16)
+    once = hmsched.fit(build(net), 9_000, time_limit=1)
+    twice = hmsched.fit(once.model, 5_000, time_limit=1)
+    assert twice.fits
+    assert twice.after.nodes > once.after.nodes
+    assert_same_bits(net, build(net), twice.model)
+
+
+def test_an_input_that_is_kept_stays_kept_in_the_new_file():
+    fit = hmsched.fit(build(tflite_chain(side=16)), 9_000, io="kept", time_limit=1)
+    assert b"OfflineMemoryAllocation" in fit.model
+    assert fit.fits
+    assert next(tensor for tensor in fit.plan.tensors if tensor.name == "t0").last == len(fit.plan.steps)
+
+
+def test_a_file_that_the_interpreter_refuses_never_fits_and_the_report_says_why(command, tmp_path):
+    net = Net()
+    net.returning(net.op("CONCATENATION", [net.input((1, 4))] * 11, (1, 44), options="ConcatenationOptions", Axis=1))
+    (tmp_path / "wide.tflite").write_bytes(build(net))
+    result = command("fit", tmp_path / "wide.tflite", "--ram", "1MiB")
+    assert result.status == 1
+    assert "has 11 inputs" in result.out
 
 
 def test_signatures_metadata_and_appended_labels_are_kept():

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import tflite
 
 from hmsched.graph import ops
-from hmsched.graph.core import Node, Tensor
+from hmsched.graph.core import Graph, Node, Tensor
 from hmsched.graph.edit import Box, Dialect, Editor, stop_of, whole_box
 from hmsched.graph.tflite.operators import DOMAIN
 from hmsched.graph.window import Span, Window
@@ -24,6 +24,10 @@ class TfliteDialect(Dialect):
     states_padding = False
     bit_exact = True
 
+    def __init__(self, graph: Graph) -> None:
+        subgraphs = (graph, *graph.other_subgraphs)
+        self.names = {name for subgraph in subgraphs for name in (*subgraph.tensors, *subgraph.constants)}
+
     def can_slice(self, tensor: Tensor, constant: bool = False) -> bool:
         if tensor.variable or tensor.compressed or not tensor.bytes:
             return False
@@ -37,8 +41,9 @@ class TfliteDialect(Dialect):
         return padding is not None and not _is_strided_row(spec, spec.x.tensor)
 
     def stem(self, name: str) -> str:
-        """A converter joins the names of all the operators that it has fused."""
-        return name.partition(";")[0][-_LONGEST_STEM:]
+        """A converter joins the paths of all the operators that it has fused. The end of the first tells most."""
+        path = name.partition(";")[0]
+        return path if len(path) <= _LONGEST_STEM else path[-_LONGEST_STEM:].split("/", 1)[-1]
 
     def slice(self, editor: Editor, source: Tensor, box: Box, output: Tensor) -> None:
         if editor.is_constant(source.name):  # an interpreter folds no constants

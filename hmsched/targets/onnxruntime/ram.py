@@ -16,7 +16,7 @@ from hmsched.targets.onnxruntime.sharing import SESSION_SHARING
 from hmsched.targets.onnxruntime.temporaries import temporaries
 
 _CODE_BYTES = 10 * 2**20  # the pages of the library that a session touches
-_NODE_BYTES = 8 * 2**10  # the session's records of a node
+NODE_BYTES = 8 * 2**10  # the session's records of a node
 _RUNS = 3  # the arena has grown to its full size by then
 
 _INTEGER_KERNELS = """
@@ -49,7 +49,7 @@ def ram_parts(plan: Plan) -> dict[str, int]:
         "inner tensors": timeline.peak,
         "temporaries": with_extras - timeline.peak,
         "allocators": max(0, slack) + held.left_by_loading_bytes,
-        "runtime": _CODE_BYTES + _NODE_BYTES * len(graph.nodes),
+        "runtime": _CODE_BYTES + NODE_BYTES * len(graph.nodes),
     }
 
 

@@ -13,7 +13,7 @@ from hmsched.plans.checker import faults
 from hmsched.targets.generic import Generic
 from hmsched.targets.onnxruntime.expansion import expansion_bytes
 from hmsched.targets.onnxruntime.kernels import needs_float32
-from hmsched.targets.onnxruntime.ram import ram_parts
+from hmsched.targets.onnxruntime.ram import NODE_BYTES, ram_parts
 from hmsched.targets.onnxruntime.sharing import SESSION_SHARING
 from hmsched.targets.onnxruntime.temporaries import temporaries
 
@@ -52,7 +52,10 @@ class OnnxRuntime(Generic):
     def ram_bytes(self, graph: Graph, arena_bytes: int) -> int:
         """The largest temporaries count too, since a rewrite shrinks them along with the tensors."""
         largest = max((sum(temporaries(graph, node)) for node in graph.nodes), default=0)
-        return super().ram_bytes(graph, arena_bytes) + largest
+        return super().ram_bytes(graph, arena_bytes) + largest + NODE_BYTES * len(graph.nodes)
+
+    def overhead_bytes(self, graph: Graph, node: Node | None) -> int:
+        return NODE_BYTES
 
     def faults(self, plan: Plan, figures: bool = True) -> Iterator[str]:
         """A stored plan may count on more than the runtime does in place, and still be safe to run."""

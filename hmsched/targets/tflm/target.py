@@ -92,6 +92,11 @@ class Micro(Generic):
             return node_bytes(graph, node, KERNELS[self.name]) if node else _COPY_BYTES
         return 0
 
+    def model_bytes(self, plan: Plan) -> bytes:
+        from hmsched.targets.tflm.writing import bytes_as_planned
+
+        return bytes_as_planned(plan) if _is_tflite(plan.graph) else super().model_bytes(plan)
+
     def setup_lines(self, original: Graph, rewritten: Graph) -> list[str]:
         return added_operators(original, rewritten) if _is_tflite(original) else []
 

@@ -31,6 +31,16 @@ def write_tflite(plan: Plan, path: Path) -> None:
     write_file(path, file.data if reason else planned_bytes(file))
 
 
+def bytes_as_planned(plan: Plan) -> bytes:
+    """The file that the plan's RAM holds for, even where the options make that more than it would need unplanned."""
+    file = PlannedFile.of(plan)
+    if file.is_copied:
+        return file.data
+    if file.unknown and file.model.offsets:
+        raise Error(f"it cannot be planned again, since {file.reason_to_keep}; {_cure(file)}")
+    return planned_bytes(file)
+
+
 def _cure(file: PlannedFile) -> str:
     if file.stored_fault or file.is_for_other_kernels or (file.unknown and file.model.offsets):
         return "plan the file that the converter wrote, which has no offline plan"
