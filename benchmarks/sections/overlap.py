@@ -9,6 +9,9 @@ from benchmarks.suite import Model, Suite, table
 from hmsched.targets.tflm.interpreter import is_installed
 from hmsched.targets.tflm.kernels import KERNELS, RELEASE
 
+_NO_RUN = "the original does not run"
+_SECONDS = 60  # for an ONNX model, so that a busy machine changes no figure
+
 
 def run(suite: Suite) -> str:
     paths = sorted({*suite.files(".tflite", beside="tflite"), *suite.files(".tflite", beside="micro")}, key=_stem)
@@ -52,14 +55,15 @@ def _onnx(models: list[Model]) -> list[str]:
     rows, outcomes = [], []
     for model in models:
         graph = hmsched.load(model.path, dims=model.dims)
-        planned, plan = hmsched.plan(graph), hmsched.plan(graph, reuse="overlap")
+        planned, plan = (hmsched.plan(graph, reuse=reuse, time_limit=_SECONDS) for reuse in ("inplace", "overlap"))
         outcomes.append(_verified(plan))
         if plan.arena_bytes != planned.arena_bytes:
             rows.append([model.name, planned.arena_bytes, plan.arena_bytes, plan.arena_lower_bound])
     return [
         f"Of {len(models)} models, {outcomes.count('yes')} pass `hmsched verify --reuse overlap` with seeded weights, "
-        f"{outcomes.count('no')} fail it, and the rest do not run. Nothing trails in ONNX, so the arena changes only "
-        "where a Concat, Slice, Split or scatter is the peak:",
+        f"{outcomes.count('no')} fail it, and {outcomes.count(_NO_RUN)} do not run. Nothing trails in ONNX, so the "
+        "arena changes only where a Concat, Slice, Split or scatter is live at the peak. These are the models in "
+        f"which it does, in bytes, with a time limit of {_SECONDS} s:",
         table(["model", "planned", "overlapped", "bound"], rows),
     ]
 
@@ -68,4 +72,4 @@ def _verified(plan: hmsched.Plan) -> str:
     try:
         return "yes" if hmsched.verify(plan, random_weights=plan.target not in KERNELS) else "no"
     except hmsched.Error:
-        return "the original does not run"
+        return _NO_RUN

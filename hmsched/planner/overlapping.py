@@ -32,7 +32,7 @@ def search_overlapping(search: Search, model: MemoryModel, clock: Clock) -> Foun
         arena_bound = quick_bound(timelines[0], clock.share(0.2))
     else:
         searched, arena_bound = hierarchical(
-            relaxed, cells, list(starts.values()), clock.share(0.4), widest=_WIDEST_BEAM
+            relaxed, cells, list(starts.values()), clock.share(0.6), widest=_WIDEST_BEAM
         )
         timelines = list({tuple(each.order): each for each in (searched, *starts.values())}.values())
     peak_bound = _peak_bound(overlaps, timelines[0], arena_bound, clock)
