@@ -25,6 +25,7 @@ class Run(NamedTuple):
 
 
 def python(*arguments: object) -> Run:
+    """Run the interpreter with these arguments. Linux gives the resident size in KiB, and macOS in bytes."""
     started = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
     *output, seconds, resident = subprocess.run(started, stdout=subprocess.PIPE, check=True).stdout.rsplit(b"\n", 2)
     return Run(float(seconds), int(resident) * (1 if sys.platform == "darwin" else 1024), b"".join(output))

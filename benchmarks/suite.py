@@ -56,9 +56,8 @@ class Suite:
 
     def files(self, suffix: str, beside: str) -> list[Path]:
         """The folder's files of this suffix; if it has none, those of the folder of that name `beside` it."""
-        return sorted(self.folder.glob(f"*{suffix}")) or sorted(
-            (self.folder.resolve().parent / beside).glob(f"*{suffix}")
-        )
+        neighbour = self.folder.resolve().parent / beside
+        return sorted(self.folder.glob(f"*{suffix}")) or sorted(neighbour.glob(f"*{suffix}"))
 
     def recorded(self, name: str) -> dict[str, Any]:
         """A JSON file in the folder, or nothing."""
@@ -87,11 +86,11 @@ def median_seconds(*works: Callable[[], object], runs: int = 5) -> list[float]:
     """Each one's median wall time after a warm-up. They take turns, so that a machine's drift hits all alike."""
     times: list[list[float]] = [[] for _ in works]
     for _ in range(runs + 1):
-        for work, own in zip(works, times, strict=True):
+        for work, seconds in zip(works, times, strict=True):
             start = time.perf_counter()
             work()
-            own.append(time.perf_counter() - start)
-    return [statistics.median(own[1:]) for own in times]
+            seconds.append(time.perf_counter() - start)
+    return [statistics.median(seconds[1:]) for seconds in times]
 
 
 def machine() -> str:

@@ -15,15 +15,11 @@ from hmsched.plans import Options, Plan
 from hmsched.plans.difference import Difference, compare, input_types, lacks_ram
 from hmsched.plans.options import Keywords, Size, flag
 from hmsched.plans.plan import RECORDED_OPTIONS
+from hmsched.targets import target_of
 from hmsched.units import parse_size
 
 _LIMITS = ("budget", "ram")
-_OF_ONE_MODEL = (
-    "dims",
-    "max_shapes",
-    "input_values",
-    "state",
-)  # options that name things in a model, and so may well differ
+_OF_ONE_MODEL = ("dims", "max_shapes", "input_values", "state")  # they name things in a model, so may well differ
 
 
 def diff(
@@ -90,8 +86,9 @@ def _completed(options: Options, plan: Plan) -> Options:
         inherited["dims"] = options.dims
     else:
         inherited["dims"] = {**plan.dims, **(options.dims or {})}
-    if options.target not in (None, plan.target):  # these were that target's defaults
-        inherited = {name: value for name, value in inherited.items() if name not in ("align", "reuse")}
+    if options.target not in (None, plan.target):
+        of_its_target = ("align", "reuse", *target_of(plan).own_options)
+        inherited = {name: value for name, value in inherited.items() if name not in of_its_target}
     return replace(options, **inherited)
 
 

@@ -40,7 +40,7 @@ def save(plan: Plan, path: str | os.PathLike[str], *, c_prefix: str | None = Non
     if not isinstance(plan, Plan) or not isinstance(path, str | os.PathLike):
         raise Error("save takes a Plan and then a path")
     path = Path(path)
-    check_output(path, plan.graph.source.path if plan.graph and plan.graph.source else None)
+    check_output(path, plan.source.path if plan.source else None)
     suffix = path.suffix.lower()
     if suffix in _MODELS:
         _check_format(plan, suffix)
@@ -61,7 +61,7 @@ def _write_code(plan: Plan, path: Path, prefix: str) -> None:
 
 
 def _check_format(plan: Plan, suffix: str) -> None:
-    source = plan.graph and plan.graph.source
+    source = plan.source
     if not source:
         raise Error("a stored plan holds no model; plan the model again to write or run it")
     if suffix != f".{source.format}":

@@ -114,7 +114,8 @@ class _Sizes:
         while high is None or high - low > step:
             guess = self._where_limit_is_met(low, other)
             if high is None:
-                middle = low * min(max(2, (guess or 0) // low + 1), _LONGEST_LEAP)
+                leap = 2 if guess is None else guess // low + 1
+                middle = low * min(max(leap, 2), _LONGEST_LEAP)
             elif guess is not None and may_guess:
                 middle = min(max(guess // step * step, low + step), high - step)
             else:
@@ -136,8 +137,9 @@ class _Sizes:
         return value + int((1 - self._usage[value]) / slope) if slope > 0 else None
 
     def _first_taken(self, start: int, stop: int | None = None) -> int | None:
-        stop = min(start + self._reach, stop or start + self._reach, _GREATEST_VALUE + 1)
-        return self._first_of(range(start, stop, self._multiple))
+        """The first value from `start` on that the model takes, if one is within reach and below `stop`."""
+        end = min(start + self._reach, _GREATEST_VALUE + 1)
+        return self._first_of(range(start, end if stop is None else min(end, stop), self._multiple))
 
     def _first_of(self, values: Iterable[int]) -> int | None:
         for value in values:
@@ -161,7 +163,7 @@ class _Sizes:
                 raise
             self._rejections[value] = str(error)
             return
-        ideal = _at_its_bound(quick)
+        ideal = quick.with_arena_bytes(quick.arena_lower_bound)  # what a search could reach at best
         self._fits[value], self._usage[value] = quick.fits, _usage(ideal)
         if not quick.fits and ideal.fits:
             self.full_plan(value)
@@ -182,12 +184,6 @@ class _Sizes:
 def _usage(plan: Plan) -> float:
     limits = ((plan.ram_bytes, plan.ram_limit_bytes), (plan.arena_bytes, plan.budget_bytes))
     return max(needed / max(limit, 1) for needed, limit in limits if limit is not None)
-
-
-def _at_its_bound(plan: Plan) -> Plan:
-    """The figures that a search could reach at best."""
-    gap = plan.arena_bytes - plan.arena_lower_bound
-    return replace(plan, arena_bytes=plan.arena_lower_bound, ram_bytes=plan.ram_bytes - gap)
 
 
 def _varied_axes(source: Source, names: list[str], known: list[str], options: Options) -> dict[str, tuple[str, int]]:

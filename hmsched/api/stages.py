@@ -25,8 +25,8 @@ def hierarchical_schedule(
     clock = Clock(time_limit)
     model, slack = _model(graph, options, clock)
     cells = Cells(model, clock.share(0.3))
-    starts = [Timeline(model, order(model)) for order in (sched.file_order, sched.reverse_post_order)]
-    timeline, bound = sched.hierarchical(model, cells, starts, clock)
+    initial_orders = [Timeline(model, order(model)) for order in (sched.file_order, sched.reverse_post_order)]
+    timeline, bound = sched.hierarchical(model, cells, initial_orders, clock)
     return _schedule(timeline, cells, bound - slack, clock)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from hmsched.units import parse_number, parse_shape
 
 _AGAIN = "plan the model again"
 _CHECKED_APART = ("dims", "max_shapes", "input_values", "budget", "ram")
+_CHOICES: dict[str, Mapping[str, object]] = {"target": TARGETS, "reuse": REUSE, "io": IO_MODES}
 _MOST_BYTES = 2**62 - 1  # the sum of two such figures still fits a signed 64-bit integer
 
 
@@ -41,13 +42,9 @@ def load_plan(plan: Plan | str | os.PathLike[str], model: ModelSource | None = N
     if source is None or source.digest != plan.model_hash:
         name = source.name if source else "the graph"
         raise Error(f"the plan was made for another model: {plan.model!r} as it was then, and {name} differs; {_AGAIN}")
-    for table, name, what in (
-        (TARGETS, plan.target, "target"),
-        (REUSE, plan.reuse, "reuse"),
-        (IO_MODES, plan.io, "io"),
-    ):
-        with about(f"the plan's field {what!r}"):
-            choose(dict.fromkeys(table), name, what)
+    for field, choices in _CHOICES.items():
+        with about(f"the plan's field {field!r}"):
+            choose(choices, getattr(plan, field), field)
     if not isinstance(model, Graph):
         shapes = {tensor.name: tensor.shape for tensor in plan.tensors if tensor.name in plan.inputs}
         model = load(
@@ -66,7 +63,9 @@ def under_limits(plan: Plan, options: Options) -> Plan:
     shapes = {tensor.name: tensor.shape for tensor in plan.tensors}
     resized = [name for name, value in (options.dims or {}).items() if plan.dims.get(name) != value]
     resized += [name for name, shape in (options.input_shapes or {}).items() if shapes.get(name) != parse_shape(shape)]
-    resized += [name for name in options.max_shapes or {} if name not in plan.max_shapes]
+    for name, bound in (options.max_shapes or {}).items():
+        if name not in plan.max_shapes or _bounding_shape(bound) != _bounding_shape(plan.max_shapes[name]):
+            resized.append(name)
     if resized:
         raise Error(f"the plan was made for another size of {resized[0]!r}; plan the model again")
     if options.state:
@@ -82,6 +81,11 @@ def under_limits(plan: Plan, options: Options) -> Plan:
     if options.ram is not None:
         plan = replace(plan, ram_limit_bytes=options.ram)
     return plan
+
+
+def _bounding_shape(bound: str | Sequence[int]) -> tuple[int, ...]:
+    """A --max-shape may end in a type, as `2x7:float32` does."""
+    return parse_shape(bound.partition(":")[0] if isinstance(bound, str) else bound)
 
 
 def holds_plan(source: Source) -> bool:

@@ -37,7 +37,7 @@ def verify(
         subject = under_limits(load_plan(plan, model), chosen)
     else:
         subject = plan_with(model, chosen)
-    if subject.graph is None or subject.graph.source is None:
+    if subject.graph is None or subject.source is None:
         raise Error("a stored plan holds no model; call verify(model, plan=plan)")
     original = None if against is None else load_original(against, subject.graph)
     result = _verified(subject, trial)

@@ -15,6 +15,7 @@ import click
 from hmsched.arena import solver
 from hmsched.cli import commands
 from hmsched.errors import Error, explain
+from hmsched.terminal import printable
 from hmsched.version import VERSION
 
 _BAD_INPUT, _BUG = 2, 70
@@ -95,7 +96,7 @@ def main(args: list[str] | None = None) -> NoReturn:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    lines = ("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in message.split("\n"))
+    lines = map(printable, message.split("\n"))
     with suppress(OSError):  # standard error may be full or closed too
         click.echo("hmsched: " + "\n".join(lines), err=True)
     _exit(status)

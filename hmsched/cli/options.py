@@ -47,7 +47,8 @@ def _pairs(
             except ValueError:
                 key = ""
             if not key:
-                raise click.BadParameter(f"write {item!r} as {metavar}" + ", with a whole number" * (convert is int))
+                hint = ", with a whole number" if convert is int else ""
+                raise click.BadParameter(f"write {item!r} as {metavar}{hint}")
             if result.setdefault(key, value) != value:
                 raise click.BadParameter(f"{key!r} is given two different values")
         return result

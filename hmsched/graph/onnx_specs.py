@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import inf, prod
-from typing import Any
+from typing import Any, Literal
 
 from hmsched.frozen import FrozenDict
 from hmsched.graph import ops
 from hmsched.graph.ops import Function, Operand, Scaling, Spec
-from hmsched.graph.site import Data, NoSpec, Site, SpecMaker, by_operator
-from hmsched.graph.traits import VIEWS, Trait, having
+from hmsched.graph.site import Data, NoSpec, Site, SpecMaker
+from hmsched.graph.traits import VIEWS, Trait, by_operator, having
 from hmsched.graph.window import pool_dispute, transposed_windows, windows
 
 _DEFAULTS: dict[str, dict[str, float | str]] = {
@@ -137,8 +137,13 @@ def _pooled_data(site: Site) -> Data:
     return _integer_data(site, [0], 3) if site.node.op.startswith("QLinear") else site.data()
 
 
+def _pool_kind(site: Site) -> Literal["max", "average", "lp"]:
+    if "Max" in site.node.op:
+        return "max"
+    return "average" if "Average" in site.node.op else "lp"
+
+
 def _pool(site: Site) -> Spec:
-    op = site.node.op
     if len(site.node.outputs) > 1:
         raise NoSpec("it also gives the places of its maxima")
     if cause := pool_dispute(site.attributes, tuple(_spatial_sizes(site))):
@@ -147,30 +152,33 @@ def _pool(site: Site) -> Spec:
         **_pooled_data(site),
         **_image(site),
         windows=tuple(windows(site.attributes, _spatial_sizes(site), site.attributes["kernel_shape"])),
-        kind="max" if "Max" in op else "average" if "Average" in op else "lp",
+        kind=_pool_kind(site),
         counts_padding=bool(site.attributes.get("count_include_pad")),
         ceil_mode=bool(site.attributes.get("ceil_mode")),
     )
 
 
 def _global_pool(site: Site) -> Spec:
-    op, layout = site.node.op, _image(site)
+    layout = _image(site)
     if layout["blocked"]:
         raise NoSpec("its channels lie in ONNX Runtime's blocks")
     axes = range(1, site.rank - 1) if layout["channels_last"] else range(2, site.rank)
-    kind = "max" if "Max" in op else "mean" if "Average" in op else "lp"
+    kind = _pool_kind(site).replace("average", "mean")
     return ops.Reduce(**_pooled_data(site), kind=kind, axes=tuple(axes), is_pool=True)
 
 
 def _product(site: Site, data: Data, weights: Operand, bias: Operand | None = None) -> ops.Dense:
     attributes = site.attributes
     transposed_x = bool(attributes.get("transA")) and site.rank > 1
+    depth_axis = -1
+    if transposed_x:
+        depth_axis = 0 if attributes.get("transBatchA") else -2
     packed = "K" in attributes or bool(attributes.get("transBatchA") or attributes.get("transBatchB"))
     return ops.Dense(
         **data,
         weights=weights,
         bias=bias,
-        depth=site.shape()[0 if attributes.get("transBatchA") and transposed_x else -2 if transposed_x else -1],
+        depth=site.shape()[depth_axis],
         transposed_x=transposed_x,
         transposed_weights=bool(attributes.get("transB")),
         packed=packed,

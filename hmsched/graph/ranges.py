@@ -201,7 +201,11 @@ def _quotient(a: Dim, b: Dim) -> Dim:
         return between(-inf, inf)
 
     def divided(x: float, y: float) -> float:
-        return x if abs(x) == inf else -(x < 0) if y == inf else x // y
+        if abs(x) == inf:
+            return x
+        if y == inf:
+            return -1 if x < 0 else 0
+        return x // y
 
     # A run that divides by zero fails, so that case needs no size.
     corners = [divided(x, max(y, 1)) for x in (least, most) for y in (least_divisor, most_divisor)]

@@ -1,6 +1,6 @@
 """A node as the tables of specs see it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, TypedDict
 
 from hmsched.errors import Error
@@ -73,8 +73,3 @@ class Site:
 
 
 SpecMaker = Callable[[Site], Spec]
-
-
-def by_operator(rows: Mapping[str, SpecMaker], prefix: str = "") -> dict[str, SpecMaker]:
-    """A table by `Node.kind`, from rows that each name several operators."""
-    return {prefix + name: maker for names, maker in rows.items() for name in names.split()}

@@ -8,8 +8,9 @@ from typing import Any
 from hmsched.frozen import FrozenDict
 from hmsched.graph import ops
 from hmsched.graph.ops import Function, Spec
-from hmsched.graph.site import NoSpec, Site, SpecMaker, by_operator
+from hmsched.graph.site import NoSpec, Site, SpecMaker
 from hmsched.graph.tflite.operators import DOMAIN, SAME
+from hmsched.graph.traits import by_operator
 from hmsched.graph.window import Window, windows
 
 _RELU, _RELU6, _RELU_N1_TO_1 = Function.clip(0.0), Function.clip(0.0, 6.0), Function.clip(-1.0, 1.0)
@@ -226,12 +227,15 @@ def _resize(site: Site) -> Spec:
     corners, centres = site.attributes.get("align_corners"), site.attributes.get("half_pixel_centers")
     if corners and centres:
         raise NoSpec("it aligns both corners and centres")
-    centred = "tf_half_pixel_for_nn" if is_nearest else "half_pixel"
+    if centres:
+        coordinates = "tf_half_pixel_for_nn" if is_nearest else "half_pixel"
+    else:
+        coordinates = "align_corners" if corners else "asymmetric"
     return ops.Resize(
         **site.data(),
         mode="nearest" if is_nearest else "linear",
         scales=tuple(made / given for made, given in zip(site.output_shape, site.shape(), strict=True)),
-        coordinates="align_corners" if corners else centred if centres else "asymmetric",
+        coordinates=coordinates,
         rounding="round_prefer_ceil" if corners else "floor",
     )
 

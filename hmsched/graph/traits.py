@@ -1,8 +1,12 @@
 """What each operator is like. Keys are `Node.kind`."""
 
+from collections.abc import Mapping
 from enum import Flag, auto
+from typing import TypeVar
 
 from hmsched.graph.core import Node
+
+_Row = TypeVar("_Row")
 
 
 class Trait(Flag):
@@ -34,6 +38,11 @@ _ROWS = {
     Trait.RANDOM: "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
 }
 TRAITS = {kind: traits for traits, kinds in _ROWS.items() for kind in kinds.split()}
+
+
+def by_operator(rows: Mapping[str, _Row], prefix: str = "") -> dict[str, _Row]:
+    """A table by `Node.kind`, from rows that each name several operators."""
+    return {prefix + name: row for names, row in rows.items() for name in names.split()}
 
 
 def having(traits: Trait) -> frozenset[str]:

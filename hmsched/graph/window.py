@@ -54,15 +54,13 @@ class Footprint:
 
     def first(self, starts: Places) -> Places:
         """The first position read by stretches that begin at `starts`."""
-        return np.minimum(
-            np.maximum((starts + self.early) // self.per * self.step + self.start, 0), self.size - self.tail
-        )
+        unbounded = (starts + self.early) // self.per * self.step + self.start
+        return np.minimum(np.maximum(unbounded, 0), self.size - self.tail)
 
     def end(self, stops: Places) -> Places:
         """The position after the last one read by stretches that end at `stops`."""
-        return np.minimum(
-            np.maximum((stops + (self.late - 1)) // self.per * self.step + self.stop, self.head), self.size
-        )
+        unbounded = (stops + (self.late - 1)) // self.per * self.step + self.stop
+        return np.minimum(np.maximum(unbounded, self.head), self.size)
 
     def lead(self, stops: NDArray[np.float64]) -> NDArray[np.float64]:
         """`end` as a straight line, which goes on between positions and beyond the edges."""

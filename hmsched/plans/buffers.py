@@ -26,6 +26,10 @@ class PlacedBuffer:
         live = (tensor for tensor in reversed(self.tensors) if tensor.first <= step <= tensor.last)
         return next(live, self.tensors[0])
 
+    def maker_at(self, step: int) -> int:
+        """The step that made what it holds at a step; -1 for an input."""
+        return self.tensor_at(step).first if self.tensors else self.first
+
 
 def placed_buffers(steps: Sequence[Step], tensors: Sequence[PlacedTensor]) -> tuple[PlacedBuffer, ...]:
     """Everything that takes bytes in the arena. A state's buffer counts twice if it idles in between."""

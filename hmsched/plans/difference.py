@@ -3,7 +3,6 @@
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 from hmsched.plans.buffers import live_buffers
@@ -134,7 +133,7 @@ def compare(old: Plan, new: Plan) -> Difference:
     with_weights = old.graph is not None and new.graph is not None
     before, after = _makers(old, with_weights), _makers(new, with_weights)
     pairs = _pair(before, after, same_inputs=input_types(old) == input_types(new))
-    changes = [(maker.path, change) for pair in pairs if (maker := pair[1] or pair[0]) and (change := _change(*pair))]
+    changes = [change for pair in pairs if (change := _change(*pair))]
     old_ram, new_ram = _comparable_ram(old, new), _comparable_ram(new, old)
     if old.peak_step < 0:
         peak_moved = new.peak_step >= 0
@@ -148,7 +147,7 @@ def compare(old: Plan, new: Plan) -> Difference:
         ram={name: Change(old_ram.get(name, 0), new_ram.get(name, 0)) for name in old_ram | new_ram},
         peak_moved=peak_moved,
         modules=tuple(sorted(_by_module(changes, after), key=_blame)),
-        tensors=tuple(sorted((change for _, change in changes), key=_blame)),
+        tensors=tuple(sorted(changes, key=_blame)),
     )
 
 
@@ -249,20 +248,19 @@ def _change(old: _Maker | None, new: _Maker | None) -> TensorChange | None:
     )
 
 
-def _by_module(changes: list[tuple[Path, TensorChange]], makers: list[_Maker]) -> list[ModuleChange]:
+def _by_module(changes: list[TensorChange], makers: list[_Maker]) -> list[ModuleChange]:
     """A row for each main part of the model, named by the innermost module that holds all of its changes."""
     steps_in = Counter(maker.path[:depth] for maker in makers for depth in range(1, len(maker.path) + 1))
-    groups: dict[Path, list[tuple[Path, TensorChange]]] = {}
-    for path, change in changes:
-        depth = 1
+    groups: dict[Path, list[TensorChange]] = {}
+    for change in changes:
+        path, depth = tuple(change.module.split(".")), 1
         while depth < len(path) and 2 * steps_in[path[:depth]] > len(makers):  # a wrapper of most of it says little
             depth += 1
-        groups.setdefault(path[:depth], []).append((path, change))
+        groups.setdefault(path[:depth], []).append(change)
     modules = []
-    for group in groups.values():
-        members = [change for _, change in group]
+    for members in groups.values():
         module = ModuleChange(
-            name=".".join(_common_start([path for path, _ in group])),
+            name=".".join(_common_start([change.module.split(".") for change in members])),
             added_steps=sum(change.old is None for change in members),
             removed_steps=sum(change.new is None for change in members),
             changed_steps=sum(change.edited and None not in (change.old, change.new) for change in members),
@@ -274,9 +272,13 @@ def _by_module(changes: list[tuple[Path, TensorChange]], makers: list[_Maker]) -
     return modules
 
 
-def _common_start(paths: list[Path]) -> list[str]:
-    levels = (set(names) for names in zip(*paths, strict=False))
-    return [names.pop() for names in takewhile(lambda names: len(names) == 1, levels)]
+def _common_start(paths: list[list[str]]) -> list[str]:
+    common = []
+    for names in zip(*paths, strict=False):
+        if len(set(names)) > 1:
+            break
+        common.append(names[0])
+    return common
 
 
 def _blame(change: ModuleChange | TensorChange) -> tuple[bool, int, int]:

@@ -15,7 +15,7 @@ from hmsched.plans.plan import Plan
 
 
 def onnx_source(plan: Plan) -> Source:
-    source = plan.graph and plan.graph.source
+    source = plan.source
     if not source:
         raise Error("a stored plan holds no model; plan the model again to write or run it")
     if source.format != "onnx":

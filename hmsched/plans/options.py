@@ -1,7 +1,7 @@
 """The choices that shape a plan."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, Literal, TypedDict
@@ -10,19 +10,19 @@ from hmsched.arena.greedy import ALLOCATORS
 from hmsched.clock import Progress
 from hmsched.errors import Error, choose
 from hmsched.graph import Graph, ModelSource, load
-from hmsched.graph.loading import InputValues
+from hmsched.graph.loading import InputValues, Shapes
 from hmsched.memory import IO_MODES, REUSE
 from hmsched.units import parse_size, whole
 
 SCHEDULERS = ("hierarchical", "rpo", "file")
 _SIZES = ("budget", "ram", "slow_ram", "max_constants")
-_OTHER_NAMES = {name: f"{name}s" for name in ("dim", "input_shape", "max_shape", "input_value")} | {
-    "alignment": "align"
+_OTHER_NAMES = {
+    **{name: f"{name}s" for name in ("dim", "input_shape", "max_shape", "input_value")},
+    "alignment": "align",
 }
 
 FilePath = str | os.PathLike[str]
 Size = int | str  # bytes, or text such as "256KiB"
-Shapes = Mapping[str, str | Sequence[int]]
 Reuse = Literal["inplace", "overlap", "hmcos", "none"]
 Io = Literal["shared", "kept", "external"]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from hmsched.errors import Error
 from hmsched.frozen import FrozenDict
-from hmsched.graph import Graph
+from hmsched.graph import Graph, Source
 from hmsched.graph.core import Scalar
 from hmsched.graph.fuse import FUSION_NOTE
 from hmsched.graph.specs import multiplications
@@ -152,6 +152,15 @@ class Plan:
         return next((number for number, step in enumerate(self.steps) if step.live_bytes == self.peak_bytes), -1)
 
     @property
+    def source(self) -> Source | None:
+        """The model's file, if the plan has its model."""
+        return self.graph.source if self.graph else None
+
+    @property
+    def has_limit(self) -> bool:
+        return self.budget_bytes is not None or self.ram_limit_bytes is not None
+
+    @property
     def fits(self) -> bool:
         """Whether the arena is within the budget and all the RAM within its limit, where there are such."""
         return self.meets_budget and self.meets_ram_limit and self.meets_slow_limit
@@ -168,6 +177,10 @@ class Plan:
     def meets_ram_limit(self) -> bool:
         return self.ram_limit_bytes is None or (self.loads and self.ram_bytes <= self.ram_limit_bytes)
 
+    def with_arena_bytes(self, arena_bytes: int) -> "Plan":
+        """Its figures if it had another arena, to ask whether that would fit. The offsets stay as they are."""
+        return replace(self, arena_bytes=arena_bytes, ram_bytes=self.ram_bytes - self.arena_bytes + arena_bytes)
+
     def live_at(self, step: int) -> list[PlacedTensor]:
         """One tensor for each buffer in the arena at a step, largest first: the newest of those that share it."""
         live = (tensor for tensor in self.tensors if self.is_live(tensor, step))
@@ -181,7 +194,8 @@ class Plan:
             path, step = pending.pop()
             for body in step.bodies:
                 yield f"{path}/{body.name}", body
-                pending += [(f"{path}/{body.name}/{s.name}", s) for s in reversed(body.steps) if s.bodies]
+                callers = [inner for inner in reversed(body.steps) if inner.bodies]
+                pending += [(f"{path}/{body.name}/{inner.name}", inner) for inner in callers]
 
     def to_dict(self) -> dict[str, Any]:
         """The plan's JSON, as Python data."""

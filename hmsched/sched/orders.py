@@ -4,28 +4,14 @@ import heapq
 import random
 from collections.abc import Sequence
 
+from hmsched.graph.sorting import by_priority
 from hmsched.memory import MemoryModel, Timeline
-
-
-def by_priority(model: MemoryModel, priority: Sequence[float]) -> list[int]:
-    """Always run the ready step of least priority."""
-    waiting = [len(earlier) for earlier in model.predecessors]
-    ready = sorted((priority[step], step) for step, count in enumerate(waiting) if not count)
-    order = []
-    while ready:
-        _, step = heapq.heappop(ready)
-        order.append(step)
-        for later in model.successors[step]:
-            waiting[later] -= 1
-            if not waiting[later]:
-                heapq.heappush(ready, (priority[later], later))
-    return order
 
 
 def file_order(model: MemoryModel) -> list[int]:
     """The stored order, but for the steps that a state pair holds back."""
     steps = range(len(model.uses))
-    return by_priority(model, steps) if model.state else list(steps)
+    return by_priority(model.predecessors, steps) if model.state else list(steps)
 
 
 def reverse_post_order(model: MemoryModel) -> list[int]:

@@ -29,10 +29,9 @@ def advised(plan: Plan) -> Plan:
 def _advice(plan: Plan) -> list[str]:
     if not plan.steps or not plan.loads or plan.loaded_graph is None:
         return []
-    has_limit = plan.budget_bytes is not None or plan.ram_limit_bytes is not None
     stock = next((name for name in target_of(plan).stock_planners if name in plan.baselines), "file")
     gains_nothing = plan.optimal and plan.arena_bytes >= plan.baselines[stock].arena_bytes
-    if plan.fits and (has_limit or not gains_nothing):
+    if plan.fits and (plan.has_limit or not gains_nothing):
         is_default = (plan.scheduler, plan.allocator) == (Options.scheduler, Options.allocator)
         others = [] if plan.optimal or is_default else ["The default scheduler and allocator may need less."]
         hint = list(_Adviser(plan, plan.loaded_graph).overlap_hint())
@@ -84,7 +83,7 @@ class _Adviser:
 
     def _other_options(self) -> Iterator[str]:
         plan = self.plan
-        if plan.timed_out and not plan.fits and _would_fit(plan, plan.arena_lower_bound):
+        if plan.timed_out and not plan.fits and plan.with_arena_bytes(plan.arena_lower_bound).fits:
             longer = replace(self.options, time_limit=120)
             yield _remedy("Search for longer, since the bound is within the limit.", self._command("plan", longer))
         changes: list[tuple[bool, str, dict[str, Any]]] = [
@@ -136,7 +135,7 @@ class _Adviser:
         least = max(sum(sizes.get(name, 0) for name in names) for names in (plan.inputs, plan.outputs))
         node = plan.steps[plan.peak_step].node
         assert node is not None and plan.graph is not None
-        is_worthwhile = 3 * least <= 2 * plan.arena_bytes if plan.fits else _would_fit(plan, least)
+        is_worthwhile = 3 * least <= 2 * plan.arena_bytes if plan.fits else plan.with_arena_bytes(least).fits
         if not is_worthwhile:
             return
         if isinstance(spec_of(plan.graph, node), Opaque) and len(plan.live_at(plan.peak_step)) <= len(node.reads) + 1:
@@ -209,7 +208,3 @@ class _Adviser:
 
     def _command(self, verb: str, options: Options, *more: str) -> str:
         return command_line(verb, self.graph, options, *more)
-
-
-def _would_fit(plan: Plan, arena_bytes: int) -> bool:
-    return replace(plan, arena_bytes=arena_bytes, ram_bytes=plan.ram_bytes - plan.arena_bytes + arena_bytes).fits

@@ -1,6 +1,6 @@
 """How the arena's boxes look, and the words in and under them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
+from numpy.typing import NDArray
 
 from hmsched.plans import Plan
 from hmsched.plans.buffers import PlacedBuffer, overlapping_bytes
@@ -15,7 +16,7 @@ from hmsched.units import format_size
 from hmsched.viz import chart, style
 from hmsched.viz.lettering import literal
 from hmsched.viz.outlines import Outline
-from hmsched.viz.style import as_typed, kernel_of, shape_of, user_of_scratch
+from hmsched.viz.style import as_typed, kernel_of, module_of, shape_of, user_of_scratch
 
 
 class Kind(NamedTuple):
@@ -49,6 +50,11 @@ def box_of(buffer: PlacedBuffer | Outline, unit: int) -> Bbox:
     return Bbox.from_bounds(
         buffer.first - 0.5, buffer.offset / unit, buffer.last + 1 - buffer.first, buffer.bytes / unit
     )
+
+
+def corners_of(buffers: Iterable[PlacedBuffer | Outline], unit: int) -> list[NDArray[Any]]:
+    """Each box's corners, in their order around it."""
+    return [box_of(buffer, unit).corners()[[0, 1, 3, 2]] for buffer in buffers]
 
 
 def write_key(axes: Axes, plan: Plan, held: Sequence[PlacedBuffer]) -> None:
@@ -90,11 +96,13 @@ def label_boxes(
     }
     roomy = {buffer: room for buffer, room in rooms.items() if room and (buffer in letters or min(room.size) >= least)}
     taken: list[Bbox] = []
-    for buffer in sorted(roomy, key=lambda b: (letters.get(b, "Z"), -np.prod(roomy[b].size)))[:_MOST_LABELS]:
+    lettered_then_largest = sorted(roomy, key=lambda buffer: (letters.get(buffer, "Z"), -np.prod(roomy[buffer].size)))
+    for buffer in lettered_then_largest[:_MOST_LABELS]:
         room, kind, letter = roomy[buffer], kind_of(buffer, plan.peak_step), letters.get(buffer, "")
         shapes = [shape_of(buffer.tensor_at(plan.peak_step))] if buffer.tensors else []
         wordings = filter(None, (_name(plan, buffer, 64), as_typed(_module(plan, buffer), 64), *shapes))
         names = [f"{letter}  {words}" if letter else words for words in wordings]
+        # The words lying or upright in the middle, or else the letter alone at one of several places across the box.
         tries = [*product(names, (0, 90), [0.5]), *product(letter, [0], (0.5, 0.4, 0.6, 0.2, 0.8))]
         for words, rotation, across in tries:
             x, y = axes.transData.inverted().transform((room.x0 + across * room.width, room.y0 + room.height / 2))
@@ -112,8 +120,7 @@ def label_boxes(
 
 
 def _module(plan: Plan, buffer: PlacedBuffer) -> str:
-    maker = buffer.tensor_at(plan.peak_step).first if buffer.tensors else buffer.first
-    return (plan.steps[maker].module_beyond_name or "") if maker >= 0 else ""
+    return module_of(plan, buffer.maker_at(plan.peak_step))
 
 
 def _name(plan: Plan, buffer: PlacedBuffer, most: int) -> str:

@@ -13,7 +13,7 @@ from hmsched.plans import Plan
 from hmsched.plans.buffers import PlacedBuffer, live_buffers, skyline
 from hmsched.units import format_size
 from hmsched.viz import chart, style
-from hmsched.viz.arena_boxes import KINDS, LETTERS, SCRATCH, box_of, kind_of, label_boxes, write_key
+from hmsched.viz.arena_boxes import KINDS, LETTERS, SCRATCH, box_of, corners_of, kind_of, label_boxes, write_key
 from hmsched.viz.curves import Curve, headroom
 from hmsched.viz.focus import Around
 from hmsched.viz.outlines import Outline, outlines_of
@@ -40,13 +40,14 @@ def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None,
     unit = chart.frame(axes, shown, top, "Offset")
     kinds = {kind_of(buffer, peak) for buffer in buffers}
     names = {kind: kind.name for kind in KINDS} | {SCRATCH: chart.scratch_label(plan, shown)}
-    handles: list[Artist] = [Patch(fc=k.fill, ec=k.border, lw=0.5, label=names[k]) for k in KINDS if k in kinds]
+    handles: list[Artist] = [
+        Patch(fc=kind.fill, ec=kind.border, lw=0.5, label=names[kind]) for kind in KINDS if kind in kinds
+    ]
     edges, tops = chart.stairs(skyline(everything, len(plan.steps)), shown, unit)
     handles.append(axes.fill_between(edges, tops, step="post", color=_WASTE, linewidth=0, label="waste (gaps)"))
     _draw_boxes(axes, buffers, peak, unit, len(shown))
     if shared:
-        corners = [box_of(common, unit).corners()[[0, 1, 3, 2]] for common in shared]
-        axes.add_collection(PolyCollection(corners, **_OVERLAP), autolim=False)
+        axes.add_collection(PolyCollection(corners_of(shared, unit), **_OVERLAP), autolim=False)
         handles.insert(len(kinds), Patch(**_OVERLAP, label="held by two at once"))
     handles += chart.cascades(axes, plan, shown)
     handles.append(chart.level(axes, Curve("bound", "arena", plan.arena_bytes), unit))
@@ -64,33 +65,27 @@ def arena_figure(plan: Plan, *, around: Around = None, steps: int | None = None,
 def _draw_slow_memory(axes: Axes, plan: Plan, shown: range) -> None:
     size = plan.slow_bytes or 0
     unit = chart.frame(axes, shown, 1.06 * size, "Offset")
-    corners = [box_of(buffer, unit).corners()[[0, 1, 3, 2]] for buffer in plan.slow_buffers]
-    axes.add_collection(PolyCollection(corners, **_SLOW), autolim=False)
+    axes.add_collection(PolyCollection(corners_of(plan.slow_buffers, unit), **_SLOW), autolim=False)
     chart.cascades(axes, plan, shown)
-    read, written = (format_size(own or 0) for own in (plan.slow_read_bytes, plan.slow_written_bytes))
+    read, written = format_size(plan.slow_read_bytes or 0), format_size(plan.slow_written_bytes or 0)
     chart.headings(axes, f"The slow memory: {size:,} bytes", f"Each run reads {read} and writes {written}")
     chart.legend(axes, [Patch(label="one tensor", **_SLOW), chart.level(axes, Curve("bound", "used", size), unit)])
 
 
-def _draw_boxes(axes: Axes, buffers: Mapping[PlacedBuffer, Outline], peak: int, unit: int, steps: int) -> None:
+def _draw_boxes(axes: Axes, outlines: Mapping[PlacedBuffer, Outline], peak: int, unit: int, steps: int) -> None:
     """A notch at the foot of a shared box marks the step that makes its next tensor."""
-    boxes, kinds = (
-        [box_of(outline, unit) for outline in buffers.values()],
-        [kind_of(buffer, peak) for buffer in buffers],
-    )
-    # A border must not swallow a narrow box, yet one that is live at the peak must not vanish.
-    widths = [0.4 if b.is_live(peak) else min(0.4, 60 * (b.last + 1 - b.first) / steps) for b in buffers]
-    corners = [box.corners()[[0, 1, 3, 2]] for box in boxes]
-    colors: dict[str, Any] = {"facecolors": [k.fill for k in kinds], "edgecolors": [k.border for k in kinds]}
-    if any(outline.first != buffer.first for buffer, outline in buffers.items()):  # what draws back is no waste
-        whole = [box_of(buffer, unit).corners()[[0, 1, 3, 2]] for buffer in buffers]
-        axes.add_collection(
-            PolyCollection(whole, facecolors=colors["facecolors"], linewidths=0, alpha=0.6), autolim=False
-        )
-    axes.add_collection(PolyCollection(corners, linewidths=widths, **colors), autolim=False)
-    notches = [
-        [(tensor.first, box.y0), (tensor.first, box.y0 + min(box.height / 3, axes.get_ylim()[1] / 90))]
-        for buffer, box in zip(buffers, boxes, strict=True)
-        for tensor in buffer.tensors[1:]
-    ]
+    kinds = [kind_of(buffer, peak) for buffer in outlines]
+    fills, borders = [kind.fill for kind in kinds], [kind.border for kind in kinds]
+    if any(outline.first != buffer.first for buffer, outline in outlines.items()):  # what draws back is no waste
+        whole = PolyCollection(corners_of(outlines, unit), facecolors=fills, linewidths=0, alpha=0.6)
+        axes.add_collection(whole, autolim=False)
+    widths, notches = [], []
+    for buffer, outline in outlines.items():
+        # A border must not swallow a narrow box, yet one that is live at the peak must not vanish.
+        widths.append(0.4 if buffer.is_live(peak) else min(0.4, 60 * (buffer.last + 1 - buffer.first) / steps))
+        box = box_of(outline, unit)
+        notch_top = box.y0 + min(box.height / 3, axes.get_ylim()[1] / 90)
+        notches += [[(tensor.first, box.y0), (tensor.first, notch_top)] for tensor in buffer.tensors[1:]]
+    boxes = PolyCollection(corners_of(outlines.values(), unit), linewidths=widths, facecolors=fills, edgecolors=borders)
+    axes.add_collection(boxes, autolim=False)
     axes.add_collection(LineCollection(notches, colors="white", linewidths=min(0.7, 70 / steps)), autolim=False)

@@ -101,7 +101,7 @@ def level(axes: Axes, curve: Curve, unit: int) -> Artist:
 def cascades(axes: Axes, plan: Plan, shown: range) -> list[Artist]:
     """A band behind each cascade, and the legend's entry for them."""
     look: dict[str, Any] = {"facecolor": _CASCADE, "edgecolor": "white", "linewidth": 1.2}
-    inside = [own for own in plan.cascades if own.first < shown.stop and own.last >= shown.start]
+    inside = [cascade for cascade in plan.cascades if cascade.first < shown.stop and cascade.last >= shown.start]
     for cascade in inside:
         axes.axvspan(cascade.first - 0.5, cascade.last + 0.5, zorder=0, **look)
     return [Patch(label="a cascade, whose\nsteps run by rows", **look)] if inside else []

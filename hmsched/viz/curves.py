@@ -35,13 +35,16 @@ def curves_of(plan: Plan) -> list[Curve]:
             # A stored plan has only the peaks of the other orders.
             live = (start, *_scaled(other.live_bytes, len(plan.steps))) if other.live_bytes else ()
             kind = name if name in ("file", "rpo") else "other"
-            twin = next((curve for curve in curves if live and curve.live_bytes == live), None)
-            remark = twin and f"same as {'planned' if twin is curves[0] else twin.name}"
-            if not twin and len(other.live_bytes) not in (0, len(plan.steps)):
+            remark = ""
+            if twin := next((curve for curve in curves if live and curve.live_bytes == live), None):
+                remark = f"same as {'planned' if twin is curves[0] else twin.name}"
+            elif live and len(other.live_bytes) != len(plan.steps):
                 remark = f"{len(other.live_bytes):,} steps, scaled"
-            curves.append(Curve(kind, names.get(name, name), other.peak_bytes, live, remark or ""))
+            curves.append(Curve(kind, names.get(name, name), other.peak_bytes, live, remark))
     curves.append(Curve("bound", "lower bound", plan.peak_lower_bound))
-    return curves + ([] if plan.budget_bytes is None else [Curve("budget", "budget", plan.budget_bytes)])
+    if plan.budget_bytes is not None:
+        curves.append(Curve("budget", "budget", plan.budget_bytes))
+    return curves
 
 
 def _scaled(sizes: tuple[int, ...], steps: int) -> list[int]:

@@ -24,8 +24,8 @@ class Diagram:
         self.plan, self.shown, self.cells = plan, shown, hierarchy_of(plan).cells
         self._peak = plan.peak_step
         self._folds = folds(plan, shown, near)
-        self._groups = may_group and (bool(self._folds) or len(plan.tensors) > _MOST_UNGROUPED)
-        self._name_length = name_length if self._groups else _LONGEST_NAME
+        self._is_abridged = may_group and (bool(self._folds) or len(plan.tensors) > _MOST_UNGROUPED)
+        self._name_length = name_length if self._is_abridged else _LONGEST_NAME
         self._cell_of = {step: number for number, cell in enumerate(self.cells) for step in cell.steps}
         self.rows = list(dict.fromkeys(map(self.node_of, range(len(plan.steps)))))
         self._terminals: dict[str, list[PlacedTensor]] = {}
@@ -42,7 +42,7 @@ class Diagram:
 
     def open_cells(self) -> dict[int, tuple[tuple[int, ...], ...]]:
         """The sequences of each cell that has a step on show."""
-        return {number: self.cells[number].sequences for number in sorted({self._cell_of[s] for s in self.shown})}
+        return {number: self.cells[number].sequences for number in sorted({self._cell_of[step] for step in self.shown})}
 
     def first_in(self, cell: int) -> str:
         """The earliest box inside an open cell."""
@@ -64,16 +64,13 @@ class Diagram:
         ink, faint = ("white", "white") if is_peak else (None, style.GREY)
         live = f"{'peak' if is_peak else 'live'} {format_size(step.live_bytes)}"
         heading = f"{number}: {as_typed(step.op, 40)}" + ("" if brief and not is_peak else f" · {live}")
+        by_rows = f"by rows, with {numbered('step', cascade.first, cascade.last)}" if cascade else ""
         text = label(
             styled(heading, ink, bold=is_peak),
             styled(as_typed(step.module_beyond_name or "", self._name_length), ink, 8),
             styled(as_typed(step.name, self._name_length), faint, 8),
             styled(kernel_of(step), ink or style.BLUE, 8),
-            styled(
-                f"by rows, with {numbered('step', cascade.first, cascade.last)}" if cascade else "",
-                ink or style.PURPLE,
-                8,
-            ),
+            styled(by_rows, ink or style.PURPLE, 8),
         )
         fill = style.VERMILION if is_peak else None
         tooltip = f"{as_typed(step.name)}\n{step.live_bytes:,} bytes live"
@@ -90,15 +87,15 @@ class Diagram:
         """Each tensor's shape and size, or their total where a fold makes them many."""
         tensors = list(self.flows[ends].values())
         ink = style.VERMILION if ends in self._at_peak else None
-        if len(tensors) > 2 and self._groups:
+        if len(tensors) > 2 and self._is_abridged:
             live = self._at_peak.get(ends, {}).values()
             part = f"{_total(live)} at the peak" if 0 < len(live) < len(tensors) else ""
             return padded(styled(_total(tensors), None if part else ink), styled(part, ink))
         lines = []
         for tensor in tensors:
             maker = self.plan.steps[tensor.first].name if tensor.first >= 0 else tensor.name
-            # A page has room only for the names that matter, and that do not repeat their maker's.
-            if not self._groups or (ink and not (maker and (maker in tensor.name or tensor.name in maker))):
+            repeats_maker = bool(maker) and (maker in tensor.name or tensor.name in maker)
+            if not self._is_abridged or (ends in self._at_peak and not repeats_maker):  # a page has room for few names
                 lines.append(styled(as_typed(tensor.name, self._name_length), style.GREY))
             lines.append(styled(f"{shape_of(tensor)} · {format_size(tensor.bytes)}", ink))
         return padded(*lines)
@@ -110,14 +107,18 @@ class Diagram:
         for number, step in enumerate(plan.steps):
             for name in step.inputs:
                 readers.setdefault(name, []).append(number)
-        outputs, given = set(plan.outputs), [t for t in plan.tensors if t.first < 0]
-        kept = [t for t in plan.tensors if t.name in outputs]
-        unread = [t for t in plan.tensors if t.first in self.shown and t.name not in readers and t.name not in outputs]
+        outputs, given = set(plan.outputs), [tensor for tensor in plan.tensors if tensor.first < 0]
+        kept = [tensor for tensor in plan.tensors if tensor.name in outputs]
+        unread = [
+            tensor
+            for tensor in plan.tensors
+            if tensor.first in self.shown and tensor.name not in readers and tensor.name not in outputs
+        ]
         sources = self._name_boxes(
-            "input", given, lambda t: any(step in self.shown for step in readers.get(t.name, ()))
+            "input", given, lambda tensor: any(step in self.shown for step in readers.get(tensor.name, ()))
         )
-        sinks = self._name_boxes("output", kept, lambda t: t.first in self.shown)
-        sinks |= self._name_boxes("unread", unread, lambda t: True)
+        sinks = self._name_boxes("output", kept, lambda tensor: tensor.first in self.shown)
+        sinks |= self._name_boxes("unread", unread, lambda tensor: True)
         for tensor in plan.tensors:
             maker = sources.get(tensor.name) or self.node_of(tensor.first)
             for number in readers.get(tensor.name, ()):
@@ -130,7 +131,7 @@ class Diagram:
     ) -> dict[str, str]:
         """Each tensor's box: its own if they are few, or if it is one of a few that the shown steps use."""
         choices = (tensors, list(filter(is_near, tensors)))
-        few = next((choice for choice in choices if len(choice) <= _MOST_TERMINALS or not self._groups), [])
+        few = next((choice for choice in choices if len(choice) <= _MOST_TERMINALS or not self._is_abridged), [])
         alone = {tensor.name: f"{role}_{index}" for index, tensor in enumerate(few)}
         boxes = {tensor.name: alone.get(tensor.name, f"{role}_rest") for tensor in tensors}
         for tensor in tensors:
@@ -143,10 +144,8 @@ class Diagram:
         if len(tensors) == 1:
             heading, detail = as_typed(tensor.name, self._name_length), f"{role}, {format_size(tensor.bytes)}"
         else:
-            heading, detail = (
-                counted(len(tensors), "unread tensor" if role == "unread" else role),
-                format_size(sum(each.bytes for each in tensors)),
-            )
+            heading = counted(len(tensors), "unread tensor" if role == "unread" else role)
+            detail = format_size(sum(each.bytes for each in tensors))
         text = label(styled(heading), styled(detail + outside, style.GREY, 8))
         is_live = any(self.plan.is_live(each, self._peak) for each in tensors)
         ink, fill = (style.VERMILION, style.PALE_ORANGE) if is_live else (style.BLUE, style.PALE_BLUE)
@@ -173,7 +172,9 @@ def _total(tensors: Iterable[PlacedTensor]) -> str:
 
 
 def _listed(tensors: Iterable[PlacedTensor]) -> str:
-    lines = [f"{as_typed(t.name)}  {shape_of(t)} {t.dtype}, {t.bytes:,} bytes" for t in tensors]
+    lines = [
+        f"{as_typed(tensor.name)}  {shape_of(tensor)} {tensor.dtype}, {tensor.bytes:,} bytes" for tensor in tensors
+    ]
     if len(lines) > _MOST_LISTED:
         lines[_MOST_LISTED:] = [f"and {len(lines) - _MOST_LISTED:,} more"]
     return "\n".join(lines)

@@ -8,6 +8,7 @@ from hmsched.plans import Plan
 from hmsched.plans.difference import Change, Difference, ModuleChange, TensorChange
 from hmsched.terminal import printable, shortened, table
 from hmsched.units import format_size
+from hmsched.viz.style import percent_change
 
 _SHOWN_ROWS = 8
 _Quote = Callable[[str], str]  # makes a name from a model safe in the text
@@ -73,7 +74,8 @@ def _cut(headings: list[str], rows: list[list[str]]) -> list[list[str]]:
 
 
 def _figure_row(name: str, change: Change) -> list[str]:
-    return [name, f"{change.old:,}", f"{change.new:,}", f"{change.growth:+,}" if change.growth else "0", _share(change)]
+    growth = f"{change.growth:+,}" if change.growth else "0"
+    return [name, f"{change.old:,}", f"{change.new:,}", growth, percent_change(*change)]
 
 
 def _module_row(module: ModuleChange, quote: _Quote) -> list[str]:
@@ -95,12 +97,6 @@ def _signed(size: int) -> str:
     return f"+{format_size(size)}" if size > 0 else format_size(size)
 
 
-def _share(change: Change) -> str:
-    if not change.old or not change.growth:
-        return ""
-    return f"{change.growth / change.old:+.{1 if abs(change.growth) * 1000 >= change.old else 3}%}"
-
-
 def _verdict(difference: Difference, quote: _Quote) -> list[str]:
     old, new, ram = difference.old, difference.new, difference.ram_bytes
     if difference.peak_moved:
@@ -115,7 +111,7 @@ def _verdict(difference: Difference, quote: _Quote) -> list[str]:
             f"The {'change' if len(edited) == 1 else 'change that counts most'} is in {quote(edited[0].name)}."
         )
     if ram.growth:
-        share = f" ({_share(ram)})" if ram.old else ""
+        share = f" ({percent_change(*ram)})" if ram.old else ""
         verb = "grows" if ram.growth > 0 else "falls"
         lines.append(f"RAM {verb} by {abs(ram.growth):,} bytes{share}, to {ram.new:,}.")
     else:

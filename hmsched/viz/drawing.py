@@ -37,7 +37,7 @@ def draw(
     if not isinstance(plan, Plan) or not isinstance(path, str | os.PathLike):
         raise Error("draw takes a Plan and then a path")
     path = Path(path)
-    check_drawing(path, view, plan.graph.source.path if plan.graph and plan.graph.source else None)
+    check_drawing(path, view, plan.source.path if plan.source else None)
     form = path.suffix.lower()[1:]
     if view in _DIAGRAMS:
         text = _DIAGRAMS[view](plan, around="peak" if around is None else around, steps=steps)

@@ -1,7 +1,7 @@
 """What `verify --qemu` measured, as text."""
 
 from hmsched.plans import Verification
-from hmsched.terminal import printable
+from hmsched.terminal import printable, shortened
 
 _WIDEST_NAME = 48
 
@@ -13,9 +13,10 @@ def emulation_lines(result: Verification) -> list[str]:
         return []
     lines = ["", f"{'step':>5} {'instructions':>13} {'share':>6}  operator"]
     for number, (step, count) in enumerate(zip(result.plan.steps, measured.step_instructions, strict=True)):
-        name = step.name if len(step.name) <= _WIDEST_NAME else f"...{step.name[3 - _WIDEST_NAME :]}"
         share = count / max(measured.instructions, 1)
-        lines.append(printable(f"{number:>5} {count:>13,} {share:>6.1%}  {step.op} {name}"))
+        lines.append(
+            printable(f"{number:>5} {count:>13,} {share:>6.1%}  {step.op} {shortened(step.name, _WIDEST_NAME)}")
+        )
     return [
         *lines,
         "",

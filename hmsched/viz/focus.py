@@ -35,7 +35,8 @@ def window(plan: Plan, around: Around, steps: int | None, usual: int) -> range:
     start = max(0, min(middle - count // 2, total - count))
     stop = start + count
     if steps is None:  # a fold of one step would take as much room as the step
-        start, stop = start - (start == 1), stop + (stop == total - 1)
+        start = 0 if start == 1 else start
+        stop = total if stop == total - 1 else stop
     return range(start, stop)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from hmsched.plans import Plan
 from hmsched.plans.buffers import live_buffers, unshared_bytes
+from hmsched.plans.difference import INPUTS
 
 _DEEPEST = 12
 
@@ -29,7 +30,7 @@ def module_tree(plan: Plan) -> Module:
         made[tensor.first] += tensor.bytes
     live = live_buffers(plan.buffers, peak)
     for buffer, size in zip(live, unshared_bytes(live), strict=True):
-        held[buffer.tensor_at(peak).first if buffer.tensors else buffer.first] += size
+        held[buffer.maker_at(peak)] += size
     for number, step in enumerate(plan.steps):
         for module in _along(root, step.module_path[:_DEEPEST]):
             module.steps += 1
@@ -38,7 +39,7 @@ def module_tree(plan: Plan) -> Module:
             if module.peak_step < 0 or step.live_bytes > module.peak_bytes:
                 module.peak_bytes, module.peak_step = step.live_bytes, number
     if made[-1]:
-        for module in _along(root, ("(inputs)",)):
+        for module in _along(root, (INPUTS,)):
             module.held_bytes += held[-1]
             module.made_bytes += made[-1]
     return root

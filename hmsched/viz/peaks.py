@@ -38,7 +38,8 @@ def next_peaks(plan: Plan, most: int = 8) -> list[Peak]:
                 if len(largest) < _MOST_EXAMINED and (held := live_buffers(buffers, step)):
                     largest.append(held[0])
                     slopes.update(_slope(live, step, next((buffer for buffer in held if buffer.tensors), held[0])))
-        found += [(height, tops, largest[0])] if largest else []
+        if largest:
+            found.append((height, tops, largest[0]))
         if len(found) > most:
             break
     heights: list[int | None] = [*(height for height, _, _ in found[1:]), None]

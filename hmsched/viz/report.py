@@ -9,7 +9,7 @@ from hmsched.plans.parts import NextSize
 from hmsched.targets import target_of
 from hmsched.terminal import printable, shortened, table
 from hmsched.units import format_shape, format_size
-from hmsched.viz.style import counted, shape_of
+from hmsched.viz.style import counted, module_of, shape_of
 from hmsched.viz.training import peak_split
 from hmsched.viz.verdict import verdict
 
@@ -105,34 +105,45 @@ def _kib(size: int, plan: Plan) -> str:
 
 
 def _peak(plan: Plan) -> list[str]:
-    number, live = plan.peak_step, [tensor for tensor in plan.live_at(plan.peak_step) if tensor.bytes]
+    """Where the peak is, and a table of what is live there."""
     if not plan.peak_bytes:
         return []
-    step = plan.steps[number] if number >= 0 else None
-    where = f"at step {number}, {printable(step.op)} {shortened(step.name, 70)}" if step else "before the first step"
-    if step and step.module_beyond_name:
-        where += f" in {shortened(step.module_beyond_name, 70)}"
-    if cascade := plan.cascade_at(number):
-        where = f"in the cascade of steps {cascade.first} to {cascade.last}"
-    rows = [["tensor", "shape", "type", "size", "made by", "last read by"]]
-    rows += [_row(plan, tensor) for tensor in live[:_SHOWN_TENSORS]]
-    if rest := live[_SHOWN_TENSORS:]:
-        rows.append([f"and {len(rest):,} more", "", "", format_size(sum(tensor.bytes for tensor in rest)), "", ""])
-    if cascade:
-        if scratches := [own.scratch.bytes for own in plan.steps[cascade.first : cascade.last + 1] if own.scratch]:
-            rows.append(
-                [f"(scratch of {counted(len(scratches), 'step')})", "", "", format_size(sum(scratches)), "", ""]
-            )
-    elif step and step.scratch:
-        what = "its bodies" if step.bodies else f"scratch for {step.kernel}" if step.kernel else "scratch"
-        rows.append([f"({what})", "", "", format_size(step.scratch.bytes), "", ""])
-    if twice := overlapping_bytes(plan.buffers, number):
-        rows.append(["(where they overlap)", "", "", format_size(-twice), "", ""])
-    makers = [plan.steps[tensor.first] if tensor.first >= 0 else None for tensor in live[:_SHOWN_TENSORS]]
-    modules = [shortened(maker.module_beyond_name or "") if maker else "" for maker in makers]
+    live = [tensor for tensor in plan.live_at(plan.peak_step) if tensor.bytes]
+    shown, rest = live[:_SHOWN_TENSORS], live[_SHOWN_TENSORS:]
+    sums = {f"and {len(rest):,} more": sum(tensor.bytes for tensor in rest)} if rest else {}
+    sums |= _scratch_at_peak(plan)
+    if counted_twice := overlapping_bytes(plan.buffers, plan.peak_step):
+        sums["(where they overlap)"] = -counted_twice
+    rows = [["tensor", "shape", "type", "size", "made by", "last read by"], *(_row(plan, tensor) for tensor in shown)]
+    rows += [[label, "", "", format_size(size), "", ""] for label, size in sums.items()]
+    modules = [shortened(module_of(plan, tensor.first)) for tensor in shown]
     if any(modules):
         rows = [[*row, module] for row, module in zip_longest(rows, ["made in", *modules], fillvalue="")]
-    return [f"Peak {where}: {plan.peak_bytes:,} bytes", *table(rows, right=(3,), indent="  ")]
+    return [f"Peak {_peak_place(plan)}: {plan.peak_bytes:,} bytes", *table(rows, right=(3,), indent="  ")]
+
+
+def _peak_place(plan: Plan) -> str:
+    number = plan.peak_step
+    if number < 0:
+        return "before the first step"
+    if cascade := plan.cascade_at(number):
+        return f"in the cascade of steps {cascade.first} to {cascade.last}"
+    step, module = plan.steps[number], module_of(plan, number)
+    place = f"at step {number}, {printable(step.op)} {shortened(step.name, 70)}"
+    return f"{place} in {shortened(module, 70)}" if module else place
+
+
+def _scratch_at_peak(plan: Plan) -> dict[str, int]:
+    """Its bytes under their label, if there is any."""
+    if cascade := plan.cascade_at(plan.peak_step):
+        sizes = [step.scratch.bytes for step in plan.steps[cascade.first : cascade.last + 1] if step.scratch]
+        return {f"(scratch of {counted(len(sizes), 'step')})": sum(sizes)} if sizes else {}
+    step = plan.steps[plan.peak_step] if plan.peak_step >= 0 else None
+    if step is None or step.scratch is None:
+        return {}
+    if step.bodies:
+        return {"(its bodies)": step.scratch.bytes}
+    return {f"(scratch for {printable(step.kernel)})" if step.kernel else "(scratch)": step.scratch.bytes}
 
 
 def _kernels(plan: Plan) -> list[str]:
@@ -159,5 +170,8 @@ def _row(plan: Plan, tensor: PlacedTensor) -> list[str]:
 
     shape = shape_of(tensor).replace("≤", "<=")
     maker = "(input)" if tensor.first < 0 else step(tensor.first)
-    reader = {len(plan.steps): "(the end)", tensor.first: "(nobody)"}.get(tensor.last) or step(tensor.last)
+    if tensor.last == tensor.first:
+        reader = "(nobody)"
+    else:
+        reader = "(the end)" if tensor.last == len(plan.steps) else step(tensor.last)
     return [shortened(tensor.name), shape, tensor.dtype, format_size(tensor.bytes), maker, reader]

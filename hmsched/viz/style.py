@@ -10,6 +10,8 @@ VERMILION, PALE_ORANGE = "#c44e00", "#fdebd3"
 GREEN, PURPLE, AMBER = "#009e73", "#b5568c", "#e69f00"
 INK, GREY, SILVER, MIST = "#1c2128", "#5c6570", "#c5cad1", "#f5f6f8"
 
+_JOINERS = "\u00a0\u200c\u200d\u3000"  # not printable to Python, but part of ordinary writing
+
 
 def as_typed(name: str, most: int = 1000) -> str:
     """A name with its line breaks, other control characters spelled out, and no more than its last `most` letters."""
@@ -17,11 +19,16 @@ def as_typed(name: str, most: int = 1000) -> str:
     return "\n".join("".join(c if c in _JOINERS else printable(c) for c in line) for line in name.split("\n"))
 
 
-_JOINERS = "\u00a0\u200c\u200d\u3000"  # not printable to Python, but part of ordinary writing
-
-
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def percent_change(old: int, new: int) -> str:
+    """With its sign, and more digits if it is under 0.1%. Empty if nothing changed, or the old figure is 0."""
+    if old in (0, new):
+        return ""
+    digits = 1 if abs(new - old) * 1000 >= old else 3
+    return f"{(new - old) / old:+.{digits}%}"
 
 
 def numbered(noun: str, first: int, last: int) -> str:
@@ -37,12 +44,21 @@ def shape_of(tensor: PlacedTensor) -> str:
     return f"≤{format_shape(tensor.shape)}" if tensor.bounded else format_shape(tensor.shape)
 
 
+def module_of(plan: Plan, step: int) -> str:
+    """A step's module, unless its name shows that already. Step -1, the inputs, has none."""
+    return (plan.steps[step].module_beyond_name or "") if step >= 0 else ""
+
+
 def kernel_of(step: Step) -> str:
     """What a step runs and needs besides its tensors; empty for a plain one."""
-    scratch = step.scratch and f"{'bodies' if step.bodies else 'scratch'} {format_size(step.scratch.bytes)}"
-    fused = step.fused and f"{counted(len(step.fused), 'tensor')} fused"
-    kernel = f"{step.kernel} {format_shape(step.tile)}" if step.tile else step.kernel
-    return ", ".join(as_typed(part) for part in (kernel, scratch, fused) if part)
+    parts = []
+    if step.kernel:
+        parts.append(f"{step.kernel} {format_shape(step.tile)}" if step.tile else step.kernel)
+    if step.scratch:
+        parts.append(f"{'bodies' if step.bodies else 'scratch'} {format_size(step.scratch.bytes)}")
+    if step.fused:
+        parts.append(f"{counted(len(step.fused), 'tensor')} fused")
+    return ", ".join(map(as_typed, parts))
 
 
 def user_of_scratch(step: Step) -> str:

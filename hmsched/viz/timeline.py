@@ -20,9 +20,8 @@ def timeline_figure(plan: Plan, *, around: Around = None, steps: int | None = No
     """Live bytes by step in each order, with the lower bound and the budget; on `axes`, if they are given."""
     shown, curves = chart.shown_steps(plan, around, steps), curves_of(plan)
     axes = axes or chart.new_axes(max(3.4, 0.9 + 0.55 * len(curves)))  # the legend needs the height
-    heights = (
-        max(c.live_bytes[shown.start + 1 : shown.stop + 1], default=c.bytes) for c in curves if c.kind != "budget"
-    )
+    in_view = slice(shown.start + 1, shown.stop + 1)  # a curve starts at step -1
+    heights = (max(curve.live_bytes[in_view], default=curve.bytes) for curve in curves if curve.kind != "budget")
     unit = chart.frame(axes, shown, headroom(plan, max(heights)), "Live memory")
     handles: list[Artist] = []
     for curve in curves:

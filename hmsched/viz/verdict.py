@@ -30,8 +30,7 @@ def verdict(plan: Plan) -> list[str]:
 
 def figures(plan: Plan) -> list[str]:
     """The limits, the arena with its proof or gap, and last of all the RAM."""
-    has_limit = plan.budget_bytes is not None or plan.ram_limit_bytes is not None
-    spent = has_limit and any(step.kernel and step.scratch for step in plan.steps)
+    spent = plan.has_limit and any(step.kernel and step.scratch for step in plan.steps)
     proof = "No order or layout needs less with these kernels." if spent else "No order or layout needs less."
     name = target_of(plan).arena_name
     head = "" if name == "arena" else f" for the {name}"

@@ -101,6 +101,11 @@ def test_a_model_beside_a_plan_takes_that_plans_options():
     assert "--reuse" in hmsched.diff(old, exported(2, dim="n"), reuse="inplace").notes[0]
 
 
+def test_a_model_for_another_target_does_not_take_the_options_of_the_plans_target():
+    stored = hmsched.plan(chain(8, 4), target="arm-cpu", conv="im2col")
+    assert hmsched.diff(stored, chain(8, 4), target="generic").new.conv is None
+
+
 def test_each_model_takes_the_dims_that_it_has():
     old, new = exported(1, dim="length"), exported(1, dim="n")
     assert hmsched.diff(old, new, dims={"length": 64, "n": 64}).ram_bytes.growth == 0

@@ -13,6 +13,9 @@ from hmsched.units import round_up
 
 from support import all_orders, random_model
 
+# The brute force here knows no nesting. tests/planner/test_overlap.py covers that level.
+WITHOUT_OVERLAP = {reuse: sharing for reuse, sharing in REUSE.items() if not sharing.overlap}
+
 
 def graphs(batch, count, most_steps):
     for seed in range(batch * count, (batch + 1) * count):
@@ -45,7 +48,7 @@ def naive_peak(graph, order, reuse):
 def test_the_peak_and_its_bound_equal_brute_force(batch):
     for graph in graphs(batch, 30, 10):
         orders = list(all_orders(graph))
-        for reuse, sharing in REUSE.items():
+        for reuse, sharing in WITHOUT_OVERLAP.items():
             memory = build_model(graph, sharing)
             least = min(Timeline(memory, order).peak for order in orders)
             found = hmsched.hierarchical_schedule(graph, reuse=reuse)
@@ -81,7 +84,7 @@ def least_arena(timeline, alignment):
 @pytest.mark.parametrize("alignment", [1, 64])
 def test_the_arenas_bound_never_exceeds_brute_force_and_the_arena_reaches_it(alignment):
     for graph in graphs(30, 40, 4):
-        for reuse, sharing in REUSE.items():
+        for reuse, sharing in WITHOUT_OVERLAP.items():
             memory = build_model(graph, sharing)
             if len(memory.storages) <= 6:
                 least = min(least_arena(Timeline(memory, order), alignment) for order in all_orders(graph))

@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hmsched.cli.options import PATH, model_argument, shape_options
-from hmsched.errors import Error
-from hmsched.files import check_destination, replacing
+from hmsched.cli.outputs import check_files
+from hmsched.errors import Error, listing
+from hmsched.files import replacing
 from hmsched.terminal import printable
+from hmsched.units import format_shape
+from hmsched.viz.style import counted
 
 if TYPE_CHECKING:
     import onnx
@@ -51,11 +54,9 @@ def command(model: Path, output: Path, train: tuple[str, ...], save_weights: Pat
 
     if save_weights and options["sgd"] is None:
         raise Error("--save-weights needs --sgd; without it the weights stay in the model")
-    for path, suffix in ((output, ".onnx"), (save_weights, ".npz")):
-        if path and path.suffix.lower() != suffix:
-            raise Error(f"{path}: end the name with {suffix}")
-        if path:
-            check_destination(path, model)
+    check_files([output], [".onnx"], model)
+    if save_weights:
+        check_files([save_weights], [".npz"], model)
     step = backward(model, train=train or None, **options)
     weights = initial_weights(model, step) if save_weights else {}
     write_model(step, output, model.absolute())
@@ -75,9 +76,7 @@ def _write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 
 def _summary(step: "onnx.ModelProto", output: Path, updates: bool, saved: Path | None) -> list[str]:
-    from hmsched.errors import listing
     from hmsched.graph.onnx.inputs import stored_dims
-    from hmsched.units import format_shape
 
     stored, made = {tensor.name for tensor in step.graph.initializer}, {value.name for value in step.graph.output}
     fed = {value.name: stored_dims(value.type) or [] for value in step.graph.input if value.name not in stored}
@@ -86,9 +85,8 @@ def _summary(step: "onnx.ModelProto", output: Path, updates: bool, saved: Path |
     else:
         trained = [tensor.name for tensor in step.graph.initializer if f"{tensor.name}_grad" in made]
     inputs = [f"{name} {format_shape(dims)}" for name, dims in fed.items() if name not in trained]
-    weights = "1 weight" if len(trained) == 1 else f"{len(trained):,} weights"
     lines = [
-        f"Wrote {output}, which trains {weights}: {listing(trained, 3)}.",
+        f"Wrote {output}, which trains {counted(len(trained), 'weight')}: {listing(trained, 3)}.",
         f"Inputs: {', '.join(inputs)}" + ("; and those weights." if updates else "."),
     ]
     if updates:

@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from hmsched.api import compiling
-from hmsched.api.saving import check_output, prefix_for, save
+from hmsched.api.saving import check_output, prefix_for
 from hmsched.cli.options import files_option, json_option, model_argument, planning_options, prefix_option
+from hmsched.cli.outputs import save_and_print
 from hmsched.errors import Error
 from hmsched.terminal import printable
-from hmsched.viz.report import report
 
 
 @click.command("compile")
@@ -31,9 +31,7 @@ def command(model: Path, as_json: bool, outputs: tuple[Path, ...], c_prefix: str
         check_output(path, model)
         prefix_for(path, c_prefix)
     plan = compiling.compile(model, **options)
-    for path in outputs if plan.fits else ():
-        save(plan, path, c_prefix=c_prefix)
-    click.echo(plan.to_json() if as_json else report(plan) + "\n", nl=False)
+    save_and_print(plan, outputs if plan.fits else (), c_prefix, as_json)
     written = " and ".join(f"{path} and {path.with_suffix('.h')}" for path in sources)
     click.echo(printable(f"Wrote {written}.") if plan.fits else "It does not fit, so no file was written.", err=True)
     return 0 if plan.fits else 1

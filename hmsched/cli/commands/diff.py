@@ -8,8 +8,8 @@ import click
 
 from hmsched.api.comparing import diff
 from hmsched.cli.options import PATH, files_option, json_option, planning_options
-from hmsched.errors import Error
-from hmsched.files import check_destination, write_file
+from hmsched.cli.outputs import check_files
+from hmsched.files import write_file
 from hmsched.plans.difference import Difference
 from hmsched.plans.encoding import to_text
 from hmsched.viz.difference import difference_markdown, difference_report
@@ -32,10 +32,7 @@ def command(old: Path, new: Path, as_json: bool, outputs: tuple[Path, ...], **op
 
     OLD and NEW are models or stored plans. --ram and --budget bound NEW.
     """
-    for path in outputs:
-        if path.suffix.lower() not in _WRITERS:
-            raise Error(f"{path}: cannot tell what to write; end the name with {' or '.join(_WRITERS)}")
-        check_destination(path, old, new)
+    check_files(outputs, _WRITERS, old, new)
     result = diff(old, new, **options)
     for path in outputs:
         write_file(path, _WRITERS[path.suffix.lower()](result))

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from hmsched.api.saving import check_output, save
+from hmsched.api.saving import check_output
 from hmsched.api.sizing import largest
 from hmsched.cli.options import json_option, model_argument, output_options, planning_options
-from hmsched.viz.report import report
+from hmsched.cli.outputs import save_and_print
 
 
 @click.command("largest")
@@ -24,14 +24,10 @@ from hmsched.viz.report import report
 @planning_options
 @json_option
 @output_options
-def command(model: Path, as_json: bool, outputs: tuple[Path, ...], c_prefix: str, **options: Any) -> int:
+def command(model: Path, as_json: bool, outputs: tuple[Path, ...], c_prefix: str | None, **options: Any) -> int:
     """Find the largest context, batch or image that fits --ram or --budget."""
     for path in outputs:
         check_output(path, model)
     result = largest(model, **options)
-    try:
-        for path in outputs:
-            save(result, path, c_prefix=c_prefix)
-    finally:  # the figures are worth having even if a file cannot be written
-        click.echo(result.to_json() if as_json else report(result) + "\n", nl=False)
+    save_and_print(result, outputs, c_prefix, as_json)
     return 0 if result.fits else 1

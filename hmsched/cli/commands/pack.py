@@ -8,9 +8,9 @@ import click
 
 from hmsched.cli.buffer_list import COLUMNS, read_buffers
 from hmsched.cli.options import PATH, files_option, json_option, packing_options
-from hmsched.errors import Error
+from hmsched.cli.outputs import check_files
 from hmsched.export.table import csv_text
-from hmsched.files import check_destination, write_file
+from hmsched.files import write_file
 from hmsched.planner.packing import Packing, pack
 from hmsched.plans import Options
 from hmsched.plans.encoding import to_text
@@ -32,10 +32,7 @@ def command(buffers: Path, as_json: bool, outputs: tuple[Path, ...], **options: 
 
     The columns are id, lower, upper and size; a buffer lives from lower up to, but not including, upper.
     """
-    for path in outputs:
-        if path.suffix.lower() not in _WRITERS:
-            raise Error(f"{path}: cannot tell what to write; end the name with {' or '.join(_WRITERS)}")
-        check_destination(path, buffers)
+    check_files(outputs, _WRITERS, buffers)
     packing = pack(read_buffers(buffers), Options.of(options))
     for path in outputs:
         write_file(path, _WRITERS[path.suffix.lower()](packing))

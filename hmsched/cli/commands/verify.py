@@ -25,7 +25,7 @@ from hmsched.viz.verdict import figures
 @json_option
 @output_options
 def command(
-    model: Path, stored: Path | None, as_json: bool, outputs: tuple[Path, ...], c_prefix: str, **options: Any
+    model: Path, stored: Path | None, as_json: bool, outputs: tuple[Path, ...], c_prefix: str | None, **options: Any
 ) -> int:
     """Run a plan inside its arena and compare it with the runtime.
 
@@ -36,8 +36,9 @@ def command(
     for path in outputs:
         check_output(path, model, stored, options["input_data"], options["against"])
     result = verify(model, plan=stored, **options)
-    for path in outputs if result else ():
-        save(result.plan, path, c_prefix=c_prefix)
+    if result:
+        for path in outputs:
+            save(result.plan, path, c_prefix=c_prefix)
     outcome = printable(f"{model.name}: {'verified' if result else 'FAILED'}: {result.summary}.")
     if as_json:
         measured = {"emulation": asdict(result.emulation)} if result.emulation else {}

@@ -71,11 +71,12 @@ def _reduction(formula: Formula, exact: Callable[..., Any]) -> Formula:
 
 def _divide(op: Operator, output: Value, a: Array, b: Array) -> Any:
     def truncated(x: Dim, y: Dim) -> Dim:
+        """ONNX rounds a quotient of integers towards zero."""
         if low(y) < 0:
             return -truncated(x, -y) if high(y) < 0 else between(-inf, inf)
-        if low(x) >= 0 or high(x) <= 0:
-            return x // y if low(x) >= 0 else -(-x // y)
-        return either(x // y, -(-x // y))
+        if low(x) >= 0:
+            return x // y
+        return -(-x // y) if high(x) <= 0 else either(x // y, -(-x // y))
 
     if _dtype(output).kind in "iu":
         if object not in (a.dtype, b.dtype) and b.all():
@@ -101,7 +102,9 @@ def _cast(op: Operator, output: Value, data: Array, *_: object) -> Any:
     def ranged(x: Dim) -> Dim:
         least, most = ends(x)
         if dtype.kind == "b":
-            return int(least > 0 or most < 0) if least > 0 or most < 0 or least == most else between(0, 1)
+            if least > 0 or most < 0:
+                return 1
+            return 0 if least == most else between(0, 1)
         if dtype.kind == "f":
             return _by_corners(lambda y: y, dtype)(x)
         if _dtype(op.input(0)).kind in "iub":
@@ -128,9 +131,14 @@ def _comparison(exact: Callable[..., Any]) -> Formula:
 
 
 def _where(op: Operator, output: Value, *arrays: Array) -> Any:
+    def chosen(condition: Dim, a: Dim, b: Dim) -> Dim:
+        if isinstance(condition, Ranged):
+            return either(a, b)
+        return a if condition else b
+
     if all(array.dtype != object for array in arrays):
         return np.where(arrays[0], arrays[1], arrays[2])
-    return _each(lambda which, a, b: either(a, b) if isinstance(which, Ranged) else a if which else b, *arrays)
+    return _each(chosen, *arrays)
 
 
 def _clip(op: Operator, output: Value, data: Array, least: Array | None = None, most: Array | None = None) -> Any:
@@ -160,7 +168,8 @@ def _split(op: Operator, output: Value, data: Array, *_: object) -> Any:
 
 
 def _filled(op: Operator, output: Value, *_: object) -> Any:
-    fill = next((onnx.numpy_helper.to_array(a.t) for a in op.entry.proto.attribute if a.name == "value"), np.zeros(1))
+    stated = [attribute.t for attribute in op.entry.proto.attribute if attribute.name == "value"]
+    fill = onnx.numpy_helper.to_array(stated[0]) if stated else np.zeros(1)
     return np.full(_fixed_shape(output), fill.reshape(()))
 
 

@@ -90,6 +90,7 @@ class Bounds:
                 raise Error(f"--max-shape names {name!r}, which no node that runs makes; {cure}")
 
     def saw(self, names: tuple[str, ...]) -> None:
+        """Note that these tensors exist, so that a bound for one is not taken for a mistyped name."""
         if self._given:
             self._seen.update(dict.fromkeys(names))
 

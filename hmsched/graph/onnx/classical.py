@@ -3,6 +3,7 @@
 from hmsched.errors import Error
 from hmsched.graph.onnx.types import TEXT, Operator, Rule, Type
 from hmsched.graph.ranges import Dim, elements
+from hmsched.graph.traits import by_operator
 
 
 def _samples(op: Operator) -> Dim:
@@ -72,4 +73,4 @@ _ROWS: dict[str, Rule] = {
     "CategoryMapper": _to_or_from_text,
     "ZipMap": _zip_map,
 }
-RULES = {f"ai.onnx.ml.{name}": rule for names, rule in _ROWS.items() for name in names.split()}
+RULES = by_operator(_ROWS, "ai.onnx.ml.")

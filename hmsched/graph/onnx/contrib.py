@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from hmsched.graph.onnx import attention
-from hmsched.graph.onnx.rules import agreed, broadcast, concatenated, convolved, matrix_product, pooled
-from hmsched.graph.onnx.types import Operator, Rule, Type, dtype_name
+from hmsched.graph.onnx.rules import agreed, broadcast, concatenated, convolved, matrix_product, norm_statistics, pooled
+from hmsched.graph.onnx.types import Operator, Rule, Type
 from hmsched.graph.ranges import Shape, ceil_div, either
+from hmsched.graph.traits import by_operator
 
 _CHANNEL_BLOCKS = (8, 16)  # the nchwc layout pads channels to the processor's vector width
 
@@ -89,10 +90,7 @@ def _quantised_lstm(op: Operator) -> list[Type]:
 
 
 def _simplified_norm(op: Operator) -> list[Type]:
-    shape = op.shape()
-    axis = op.axis(op.attributes.get("axis", -1), len(shape))
-    statistics = Type(dtype_name(op.attributes.get("stash_type", 1)), shape[:axis] + (1,) * (len(shape) - axis))
-    return [Type(op.dtype(1), shape), statistics]
+    return [Type(op.dtype(1), op.shape()), norm_statistics(op)]
 
 
 def _skip_norm(op: Operator) -> list[Type]:
@@ -139,6 +137,6 @@ _ROWS: dict[str, Rule] = {
     "GroupQueryAttention": attention.grouped_query,
 }
 RULES: dict[str, Rule] = {
-    **{f"com.microsoft.{name}": rule for names, rule in _ROWS.items() for name in names.split()},
+    **by_operator(_ROWS, "com.microsoft."),
     "SimplifiedLayerNormalization": _simplified_norm,  # ONNX Runtime writes this one into ONNX's own domain
 }

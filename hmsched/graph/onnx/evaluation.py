@@ -1,7 +1,7 @@
 """The values of the small tensors that shapes depend on. Nothing is evaluated until a shape asks."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import inf, prod
 from pathlib import Path
 from typing import Any
@@ -38,11 +38,11 @@ class Evaluator:
         pending = [wanted]
         while pending:
             value = pending[-1]
-            if not value.evaluated and (needed := [v for v in self._operands(value) if not v.evaluated]):
+            if value.evaluated:
+                pending.pop()
+            elif needed := [operand for operand in self._operands(value) if not operand.evaluated]:
                 pending += needed
-                continue
-            pending.pop()
-            if not value.evaluated:
+            else:
                 self._evaluate(value)
         if wanted.array is None:
             raise Uncertain(wanted.obstacle or f"it depends on the values in {wanted.name!r}")
@@ -104,19 +104,28 @@ class Evaluator:
         raise Uncertain(f"it depends on the values in {value.name!r}")
 
     def _reference(self, maker: Operator, value: Value, operands: list[Value]) -> Array:
-        from onnx.reference import ReferenceEvaluator
-
         feeds = {operand.name: self(operand) for operand in operands}
         if not all(is_fixed(array.flat) for array in feeds.values() if array.dtype == object):
             raise Uncertain(f"it depends on {value.name!r}, on which runtimes differ")
         if max([prod(_shape(value) or ()), *(array.size for array in feeds.values())]) > _REFERENCE_ELEMENTS:
             raise Uncertain(f"it depends on {value.name!r}, a constant that is too large to evaluate")
-        inputs = [onnx.ValueInfoProto(name=name) for name in feeds]
-        graph = onnx.helper.make_graph([maker.entry.proto], "constant", inputs, [onnx.ValueInfoProto(name=value.name)])
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            (result,) = ReferenceEvaluator(graph, opsets=dict(self._opsets)).run(None, feeds)
+        (result,) = run_reference_kernel(maker.entry.proto, feeds, [value.name], self._opsets)
         return np.asarray(result)
+
+
+def run_reference_kernel(
+    node: onnx.NodeProto, feeds: Mapping[str, Any], wanted: Sequence[str], opsets: Mapping[str, int]
+) -> list[Any]:
+    """The `wanted` outputs of one node, by ONNX's own kernel in NumPy. That may raise anything."""
+    from onnx.reference import ReferenceEvaluator
+
+    inputs, outputs = ([onnx.ValueInfoProto(name=name) for name in names] for names in (feeds, wanted))
+    graph = onnx.helper.make_graph([node], "constant", inputs, outputs)
+    if node.op_type in ("DequantizeLinear", "QuantizeLinear"):
+        # The reference kernels of these begin at opset 19, which computes all that the earlier ones do.
+        graph.node[0].domain, opsets = "", {**opsets, "": max(opsets.get("", 0), 19)}
+    with warnings.catch_warnings(action="ignore"):
+        return list(ReferenceEvaluator(graph, opsets=dict(opsets)).run(None, dict(feeds)))
 
 
 def _span(dtype: np.dtype[Any]) -> tuple[float, float]:
@@ -140,13 +149,9 @@ def _as_type(array: Array, dtype: np.dtype[Any]) -> Array:
 def _shape(value: Value) -> tuple[int, ...] | None:
     """The shape of a value that is a plain tensor, of fixed size and small enough."""
     value_type = value.type
-    if (
-        value_type is None
-        or value_type.shape is None
-        or value_type.length is not None
-        or value_type.vague
-        or not is_fixed(value_type.shape)
-    ):
+    if value_type is None or value_type.shape is None:
+        return None
+    if value_type.length is not None or value_type.vague or not is_fixed(value_type.shape):
         return None
     shape = largest(value_type.shape)
     return shape if prod(shape) <= (limits.CONSTANT_ELEMENTS if value.constant else _RANGED_ELEMENTS) else None

@@ -25,7 +25,7 @@ class _Size:
 
 class _Counter:
     def __init__(self, functions: Iterable[onnx.FunctionProto]) -> None:
-        self._functions = {(f.domain, f.name, f.overload): f for f in functions}
+        self._functions = {(function.domain, function.name, function.overload): function for function in functions}
         self._sizes: dict[object, _Size | None] = {}  # None while a function is being counted
 
     def nodes(self, nodes: Iterable[onnx.NodeProto], depth: int) -> _Size:

@@ -55,9 +55,7 @@ class Inference:
         if key in self._inferred:
             return self._inferred[key]
         types = RULES.get(op.kind, self._by_onnx)(op)
-        if not op.used_values and all(
-            value_type.shape is not None and is_fixed(value_type.shape) for value_type in types
-        ):
+        if not op.used_values and all(made.shape is not None and is_fixed(made.shape) for made in types):
             self._inferred[key] = types
         return types
 
@@ -82,9 +80,11 @@ class Inference:
 
     def _with_ranges(self, op: Operator, settings: dict[str, onnx.TensorProto], ranged: list[Dim]) -> list[Type]:
         """Dims that pass through keep their formula. The rest are bounded by the largest inputs' result."""
-        named = self._infer(
-            op, settings, lambda dim: str(ranged.index(dim)) if dim in ranged else _highest(dim), ranged
-        )
+
+        def by_name(dim: Dim) -> int | str:
+            return str(ranged.index(dim)) if dim in ranged else _highest(dim)
+
+        named = self._infer(op, settings, by_name, ranged)
         try:
             at_largest = self._infer(op, settings, _highest, [])
         except Error:  # the bounds of two dims that must be equal need not be
@@ -98,6 +98,7 @@ class Inference:
         spell: Callable[[Dim], int | str] | None,
         ranged: list[Dim],
     ) -> list[Type]:
+        """By ONNX. `spell` states each input dim, if shapes are given; a dim named "3" stands for `ranged[3]`."""
         node, schema = op.entry.proto, _schema(op)
         if node.domain == "ai.onnx":
             node = onnx.NodeProto(op_type=node.op_type, input=node.input, output=node.output, attribute=node.attribute)
@@ -138,6 +139,7 @@ def _as_later_version(node: onnx.NodeProto, schema: onnx.defs.OpSchema) -> onnx.
 
 
 def _capped(named: Type, at_largest: Type) -> Type:
+    """Each dim keeps its formula if that is bounded and covers the size at the largest inputs."""
     if at_largest.shape is None:
         return named
     pairs = zip(named.shape or [between(0, inf)] * len(at_largest.shape), at_largest.shape, strict=True)
@@ -162,6 +164,7 @@ def _type(proto: onnx.TypeProto | None, ranged: list[Dim]) -> Type:
         return Type(dtype_name(tensor.elem_type or proto.sequence_type.elem_type.tensor_type.elem_type), None)
     named = {str(index): dim for index, dim in enumerate(ranged)}
     dims = (
-        d.dim_value if d.HasField("dim_value") else named.get(d.dim_param, between(0, inf)) for d in tensor.shape.dim
+        dim.dim_value if dim.HasField("dim_value") else named.get(dim.dim_param, between(0, inf))
+        for dim in tensor.shape.dim
     )
     return Type(dtype_name(tensor.elem_type), tuple(dims))

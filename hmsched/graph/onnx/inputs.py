@@ -14,7 +14,7 @@ import onnx
 from hmsched.errors import Error, suggestion
 from hmsched.graph.onnx.parsing import all_graphs
 from hmsched.graph.onnx.structure import stored_names
-from hmsched.graph.onnx.types import Type, check_rank, dtype_name
+from hmsched.graph.onnx.types import TEXT, Type, check_rank, dtype_name
 from hmsched.units import format_shape
 
 StoredDim = int | str | None
@@ -136,7 +136,8 @@ def _check_names(
 
     known = named_dims(stored.values())
     if unknown := [name for name in dims if name not in known]:
-        inner = named_dims(stored_dims(v.type) for g in all_graphs(graph) for v in (*g.value_info, *g.output))
+        stated = (value for body in all_graphs(graph) for value in (*body.value_info, *body.output))
+        inner = named_dims(stored_dims(value.type) for value in stated)
         for name in unknown:
             if name not in inner:
                 cure = suggestion(name, known) if known else "the inputs have no named dims, so use --input-shape"
@@ -163,7 +164,7 @@ def _input_type(name: str, proto: onnx.TypeProto, shape: Any) -> Type:
         kind = (proto.WhichOneof("value") or "").removesuffix("_type").replace("_", " ")
         what = f"a {kind}, whose size the file cannot tell" if kind not in ("", "tensor") else "of no known type"
         raise Error(f"the input {name!r} is {what}; export the model with plain tensors as inputs")
-    if dtype == "object":
+    if dtype == TEXT:
         raise Error(
             f"the input {name!r} holds strings, which have no fixed size; turn text into numbers outside the model"
         )
@@ -179,11 +180,12 @@ def _ask(missing: Mapping[str, list[StoredDim] | None], dims: Mapping[str, int])
         lines.append(f"  {name!r} is {'of unknown rank' if axes is None else shape}")
         unbound = [word for axis in shown if isinstance(axis, str) for word in _names_in(axis) if word not in dims]
         if axes is None or None in shown or not unbound:
-            blanks = "AxBx..." if axes is None else format_shape([a if isinstance(a, int) else "N" for a in shown])
+            blanks = (
+                "AxBx..." if axes is None else format_shape([axis if isinstance(axis, int) else "N" for axis in shown])
+            )
             flags.append(f"--input-shape {shlex.quote(f'{name}={blanks}')}")
         else:
             flags += [f"--dim {shlex.quote(f'{word}=N')}" for word in unbound]
     lines = lines if len(lines) <= 6 else [*lines[:5], f"  and {len(lines) - 5} more"]
-    return "\n".join(
-        [*lines, f"Give the sizes that you will run, in place of the capitals: {' '.join(dict.fromkeys(flags))}"]
-    )
+    cure = f"Give the sizes that you will run, in place of the capitals: {' '.join(dict.fromkeys(flags))}"
+    return "\n".join([*lines, cure])

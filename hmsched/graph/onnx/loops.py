@@ -188,13 +188,8 @@ def _scan(walker: Walker, op: Operator) -> Flow:
     results = body.types[len(state) :]
     axes = op.attributes.get("scan_output_axes", [0] * len(results))
     types = [*state, *(_stacked(op, row, trips, axis) for row, axis in zip(results, axes, strict=True))]
-    return Flow(
-        [
-            value_type if value_type.shape is None else value_type._replace(shape=batch + value_type.shape)
-            for value_type in types
-        ],
-        [body],
-    )
+    batched = [made if made.shape is None else made._replace(shape=batch + made.shape) for made in types]
+    return Flow(batched, [body])
 
 
 FLOWS: dict[str, FlowRule] = {"Loop": _loop, "Scan": _scan}

@@ -115,8 +115,7 @@ def _textual(data: bytes) -> onnx.ModelProto | None:
     if form == "onnxtxt" and _bracket_depth(text) > 4 * limits.NESTING:  # its parser would overflow the stack
         raise Error(f"its text nests deeper than the limit of {limits.NESTING} bodies; flatten them")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # onnx calls its text syntax experimental
+        with warnings.catch_warnings(action="ignore"):  # onnx calls its text syntax experimental
             model = onnx.load_model_from_string(text.encode(), format=form)
     except Exception as error:  # each of the three parsers has errors of its own
         detail = error.args[0].decode(errors="replace") if error.args and isinstance(error.args[0], bytes) else error
@@ -146,7 +145,7 @@ def _inlined(model: onnx.ModelProto) -> onnx.ModelProto:
     from onnx import inliner
 
     check_expansion(model)
-    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+    functions = {(function.domain, function.name, function.overload): function for function in model.functions}
     callers = [model.graph.node, *(function.node for function in model.functions)]
     for node in (node for nodes in callers for node in all_nodes(nodes)):
         if function := functions.get((node.domain, node.op_type, node.overload)):

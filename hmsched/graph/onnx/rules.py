@@ -18,28 +18,35 @@ from hmsched.graph.ranges import (
     low,
     maximum,
 )
+from hmsched.graph.traits import by_operator
 from hmsched.units import format_shape
 
 
 def broadcast(*shapes: Shape) -> Shape:
     def pair(a: Dim, b: Dim) -> Dim:
-        if a == b or b == 1 or a == 1:
-            return b if a == 1 else a
+        if b in (a, 1):
+            return a
+        if a == 1:
+            return b
         if isinstance(a, int) and isinstance(b, int):
             raise Error(f"the shapes {' and '.join(map(format_shape, shapes))} do not broadcast")
         # A dim that cannot be 1 is the result in every run that works.
         if isinstance(a, int) or isinstance(b, int):
             return a if isinstance(a, int) else b
-        return a if low(a) > 1 else b if low(b) > 1 else either(a, b)
+        if low(a) > 1:
+            return a
+        return b if low(b) > 1 else either(a, b)
 
     return tuple(reduce(pair, dims) for dims in zip_longest(*map(reversed, shapes), fillvalue=1))[::-1]
 
 
 def agreed(a: Dim, b: Dim, what: str) -> Dim:
-    """A dim that two tensors must share."""
+    """A dim that two tensors must share: the more exact of the two."""
     if high(a) < low(b) or high(b) < low(a):
         raise Error(f"its {what} differ: {a} and {b}")
-    return b if isinstance(b, int) or (not isinstance(a, int) and high(b) < high(a)) else a
+    if isinstance(b, int):
+        return b
+    return a if isinstance(a, int) or high(a) <= high(b) else b
 
 
 def matrix_product(a: Shape, b: Shape) -> Shape:
@@ -126,11 +133,11 @@ def _batch_normalization(op: Operator) -> list[Type]:
     return [op.type(), *[op.type(3)] * 4]
 
 
-def _layer_normalization(op: Operator) -> list[Type]:
+def norm_statistics(op: Operator) -> Type:
+    """The type of a layer norm's mean, and of its deviation."""
     shape = op.shape()
     axis = op.axis(op.attributes.get("axis", -1), len(shape))
-    statistics = Type(dtype_name(op.attributes.get("stash_type", 1)), shape[:axis] + (1,) * (len(shape) - axis))
-    return [op.type(), statistics, statistics]
+    return Type(dtype_name(op.attributes.get("stash_type", 1)), shape[:axis] + (1,) * (len(shape) - axis))
 
 
 def _einsum(op: Operator) -> list[Type]:
@@ -168,13 +175,13 @@ def _same(op: Operator) -> list[Type]:
     return [op.type()]
 
 
-RULES: dict[str, Rule] = {
-    **dict.fromkeys(("Add", "Sub", "Mul", "Div", "Mod", "Pow", "Sum", "Max", "Min", "Mean"), _broadcasting(0)),
-    **dict.fromkeys(("And", "Or", "Xor", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor"), _broadcasting(0)),
-    **dict.fromkeys(("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"), _broadcasting("bool")),
-    **dict.fromkeys(("Identity", "Relu", "Sigmoid", "Tanh", "Softmax", "Clip", "LeakyRelu", "Exp", "Neg"), _same),
-    **dict.fromkeys(("GroupNormalization", "MeanVarianceNormalization", "Abs", "Sqrt", "Log", "Erf"), _same),
-    **dict.fromkeys(("MaxPool", "AveragePool", "LpPool"), _pool),
+_ROWS: dict[str, Rule] = {
+    "Add Sub Mul Div Mod Pow Sum Max Min Mean": _broadcasting(0),
+    "And Or Xor BitShift BitwiseAnd BitwiseOr BitwiseXor": _broadcasting(0),
+    "Equal Less LessOrEqual Greater GreaterOrEqual": _broadcasting("bool"),
+    "Identity Relu Sigmoid Tanh Softmax Clip LeakyRelu Exp Neg": _same,
+    "GroupNormalization MeanVarianceNormalization Abs Sqrt Log Erf": _same,
+    "MaxPool AveragePool LpPool": _pool,
     "Where": _broadcasting(1),
     "Conv": lambda op: op.like(convolved(op, op.shape(), op.shape(1))),
     "ConvInteger": lambda op: op.like(convolved(op, op.shape(), op.shape(1)), "int32"),
@@ -186,5 +193,6 @@ RULES: dict[str, Rule] = {
     "MatMul": lambda op: op.like(matrix_product(op.shape(), op.shape(1))),
     "Dropout": _dropout,
     "BatchNormalization": _batch_normalization,
-    "LayerNormalization": _layer_normalization,
+    "LayerNormalization": lambda op: [op.type(), norm_statistics(op), norm_statistics(op)],
 }
+RULES = by_operator(_ROWS)

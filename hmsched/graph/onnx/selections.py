@@ -46,11 +46,10 @@ def _compress(op: Operator) -> list[Type]:
 
 def _unique(op: Operator) -> list[Type]:
     (shape, axis), data = _along_axis(op), _constant(op, 0)
-    count = (
-        between(0, inf)
-        if data is None
-        else np.unique(data, axis=op.attributes.get("axis"), equal_nan=False).shape[axis]
-    )
+    if data is None:
+        count = between(0, inf)
+    else:
+        count = np.unique(data, axis=op.attributes.get("axis"), equal_nan=False).shape[axis]
     each = _selected("int64", (0,), 0, count, shape[axis])
     return [_selected(op.dtype(), shape, axis, count, shape[axis]), each, Type("int64", (shape[axis],)), each]
 
@@ -68,7 +67,9 @@ def _top_k(op: Operator) -> list[Type]:
     shape, (count,) = op.shape(), op.dims(1, "k")
     axis = op.axis(op.attributes.get("axis", -1), len(shape))
     agreed(count, between(0, high(shape[axis])), "k and the dim that it selects from")
-    count = maximum(0, count if high(count) == inf or isinstance(count, int) else minimum(count, shape[axis]))
+    if not isinstance(count, int) and high(count) < inf:
+        count = minimum(count, shape[axis])
+    count = maximum(0, count)
     return [_selected(dtype, shape, axis, count, shape[axis]) for dtype in (op.dtype(), "int64")]
 
 

@@ -16,6 +16,7 @@ from hmsched.graph.onnx.types import Array, Type, check_rank, dtype_name
 
 Stored = onnx.TensorProto | onnx.SparseTensorProto
 
+_CONSTANT_TYPES = {"value_int": np.int64, "value_float": np.float32}  # by the attribute of a Constant
 _PLAIN: dict[int, Callable[[AttributeProto], Any]] = {
     AttributeProto.INT: lambda attribute: attribute.i,
     AttributeProto.FLOAT: lambda attribute: attribute.f,
@@ -37,7 +38,7 @@ def constant_tensor(node: onnx.NodeProto) -> Stored:
         if attribute.name in ("value", "sparse_value"):
             return attribute.sparse_tensor if attribute.name == "sparse_value" else attribute.t
         if attribute.name.startswith("value_") and attribute.type in _PLAIN:
-            dtype = np.int64 if "int" in attribute.name else np.float32 if "float" in attribute.name else object
+            dtype = _CONSTANT_TYPES.get(attribute.name.removesuffix("s"), object)
             return numpy_helper.from_array(np.array(plain_attributes(node)[attribute.name], dtype))
     raise Error("it has no value")
 

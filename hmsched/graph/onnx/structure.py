@@ -1,6 +1,5 @@
 """Which node reads what, and an order in which a graph's nodes can run."""
 
-import heapq
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ import onnx
 from hmsched.errors import Error, listing
 from hmsched.graph import limits
 from hmsched.graph.onnx.parsing import subgraphs
+from hmsched.graph.sorting import by_priority
 
 
 class Entry(NamedTuple):
@@ -123,31 +123,22 @@ def with_constants(nodes: Sequence[Entry], steps: Sequence[int]) -> Iterator[Ent
 
 def _captured(body: onnx.GraphProto, depth: int) -> list[str]:
     nodes = entries(body, depth)
-    local = {"", *(value.name for value in body.input), *stored_names(body), *(o for n in nodes for o in n.outputs)}
+    made = (name for node in nodes for name in node.outputs)
+    local = {"", *(value.name for value in body.input), *stored_names(body), *made}
     read = [*(name for node in nodes for name in node.inputs + node.captured), *(value.name for value in body.output)]
     return [name for name in read if name not in local]
 
 
 def _stable_sort(nodes: list[Entry], needs: list[set[int]]) -> list[Entry]:
-    followers: list[list[int]] = [[] for _ in nodes]
-    for position, earlier in enumerate(needs):
-        for producer in earlier:
-            followers[producer].append(position)
-    ready = [position for position, earlier in enumerate(needs) if not earlier]
-    result = []
-    while ready:
-        done = heapq.heappop(ready)
-        result.append(nodes[done])
-        for follower in followers[done]:
-            needs[follower].remove(done)
-            if not needs[follower]:
-                heapq.heappush(ready, follower)
-    if len(result) < len(nodes):
-        path: dict[int, int] = {}
-        position = next(position for position, earlier in enumerate(needs) if earlier)
-        while position not in path:
-            path[position] = len(path)
-            position = min(needs[position])
-        names = [nodes[member].name for member in list(path)[path[position] :]]
-        raise Error(f"the nodes {listing(names)} feed each other in a cycle, so none can run; export the model again")
-    return result
+    order = by_priority(needs, range(len(nodes)))
+    if len(order) == len(nodes):
+        return [nodes[position] for position in order]
+    # Each node that is left waits for another such node, so following those leads round a cycle.
+    stuck = set(range(len(nodes))).difference(order)
+    path: dict[int, int] = {}
+    position = min(stuck)
+    while position not in path:
+        path[position] = len(path)
+        position = min(needs[position] & stuck)
+    names = [nodes[member].name for member in list(path)[path[position] :]]
+    raise Error(f"the nodes {listing(names)} feed each other in a cycle, so none can run; export the model again")

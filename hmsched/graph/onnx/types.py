@@ -127,7 +127,9 @@ class Operator:
         if self.has(index):
             return list(self.evaluate(self.input(index)).ravel().tolist())
         given = self.attributes.get(attribute)
-        return None if given is None else list(given) if isinstance(given, tuple) else [given]
+        if given is None:
+            return None
+        return list(given) if isinstance(given, tuple) else [given]
 
     def dims(self, index: int, attribute: str = "") -> list[Dim]:
         """As `numbers`, for whole numbers that the node must have."""

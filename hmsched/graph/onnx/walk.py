@@ -40,7 +40,7 @@ class Walk:
         self.bounds = bounds
         self.effort = Effort()
         self.graph_inputs: set[Value] = set()
-        self._notes: dict[str, None] = {}
+        self._notes: list[str] = []
         self._value_info, self._signatures = value_info, Signatures(opsets)
         self._evaluate, self._inference = Evaluator(opsets, folder), Inference(opsets)
         self._scope = Scope(onnx.GraphProto())
@@ -53,7 +53,7 @@ class Walk:
         self.graph_inputs = set(inputs)
         body = self._graph(name, scope, inputs)
         self.bounds.finish()
-        return replace(body.graph, notes=tuple(self._notes))
+        return replace(body.graph, notes=tuple(dict.fromkeys(self._notes)))
 
     def body(self, op: Operator, label: str, inputs: Sequence[Value]) -> Body:
         """Walk the operator's body of this name, given its inputs."""
@@ -96,10 +96,8 @@ class Walk:
                 self._scope.store(name, constant_tensor(entry.proto))
             else:
                 signature = self._signatures.of(entry)
-                self._record(
-                    Operator(entry, signature.kind, signature.version, signature.attributes, inputs, self._evaluate),
-                    signature,
-                )
+                op = Operator(entry, signature.kind, signature.version, signature.attributes, inputs, self._evaluate)
+                self._record(op, signature)
         except (Error, *_MALFORMED) as error:
             raise self._refusal(entry, inputs, error) from None
 
@@ -154,15 +152,15 @@ class Walk:
                 raise Error("it runs a subgraph in a way that hmsched does not know\nPlan that subgraph as a model.")
             types = self._inference.output_types(op, signature)
             if op.dispute and not is_fixed(types[0].shape or ()):
-                self._notes[
+                self._notes.append(
                     f"Runtimes disagree on the size of a {signature.op} when {op.dispute}, so the largest is planned. "
                     "Give it pads in place of its auto_pad."
-                ] = None
+                )
             return Flow(types)
         except Blocked:
             return None
         except UnknownOperator as error:
-            self._notes[f"{op.kind} is not a known operator: its sizes are as stated, and it has no scratch."] = None
+            self._notes.append(f"{op.kind} is not a known operator: its sizes are as stated, and it has no scratch.")
             stale = self._value_info.are_stale(self._scope, op)
             lack = "its value_info is for other shapes" if stale else "no value_info gives its whole shape"
             return Flow(self._value_info.output_types(self._scope, op, self.bounds), reason=f"{error}, and {lack}")
@@ -180,7 +178,7 @@ class Walk:
             )
         shape = value_type.shape or ()
         check_rank(len(shape))
-        if not all(dim >= 0 if type(dim) is int else type(dim) is Ranged and high(dim) >= 0 for dim in shape):
+        if not all(map(_is_possible, shape)):
             raise Error(f"it would make the impossible shape {format_shape(shape)[:100]}")
         if value_type.offer or value.name in self.bounds or not is_complete(value_type):
             reason = reason or op.doubt or "it depends on the data"
@@ -195,11 +193,19 @@ class Walk:
             return error
         if self.bounds.incomplete:  # the fault may lie in a stand-in for a missing bound
             return LocatedError(self.bounds.request())
-        shapes = [format_shape(v.type.shape) for v in inputs[:6] if v and v.type and v.type.shape is not None]
+        types = [value.type for value in inputs[:6] if value and value.type]
+        shapes = [format_shape(value_type.shape) for value_type in types if value_type.shape is not None]
         given = f", given {' and '.join(shapes)}," if shapes else ""
         cause = str(error) if isinstance(error, Error) else "its inputs or attributes are not what the operator takes"
         cure = "" if "\n" in cause else "\nCheck the input shapes, or export the model again."
         return LocatedError(f"{entry.label}{given} cannot be planned: {cause}{cure}")
+
+
+def _is_possible(dim: Dim) -> bool:
+    """A rule may make a negative dim, or a float, out of a damaged model."""
+    if type(dim) is int:
+        return dim >= 0
+    return type(dim) is Ranged and high(dim) >= 0
 
 
 def _needing_values(op: Operator, operands: list[Value]) -> list[Value]:

@@ -1,20 +1,19 @@
 """The elements of an ONNX model's constants, read or computed only when they are asked for."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import onnx
 
 from hmsched.errors import Error
 from hmsched.graph.core import Source, Tensor
+from hmsched.graph.onnx.evaluation import run_reference_kernel
 from hmsched.graph.onnx.parsing import opset_versions, parse_model
 from hmsched.graph.onnx.stored import Stored, constant_tensor, read_array
 from hmsched.graph.onnx.structure import Entry, entries
-from hmsched.graph.onnx.types import Array, dtype_code
+from hmsched.graph.onnx.types import Array, numpy_dtype
 
 
 @dataclass(frozen=True)
@@ -78,24 +77,14 @@ class Weights(Mapping[str, Array]):
             raise Error(f"the constant {name!r} has no stored value")
         # A constant can depend only on the shape and type of a run-time tensor.
         tensor = self._tensors[name]
-        zero = np.zeros((), onnx.helper.tensor_dtype_to_np_dtype(dtype_code(tensor.dtype)))
-        return np.broadcast_to(zero, tensor.shape)
+        return np.broadcast_to(np.zeros((), numpy_dtype(tensor.dtype)), tensor.shape)
 
     def _computed(self, maker: Entry, values: Mapping[str, Any]) -> dict[str, Any]:
-        from onnx.reference import ReferenceEvaluator
-
         feeds = {name: values[name] for name in maker.inputs + maker.captured if name}
         made = [name for name in maker.outputs if name]
-        inputs, outputs = ([onnx.ValueInfoProto(name=name) for name in names] for names in (feeds, made))
-        graph = onnx.helper.make_graph([maker.proto], "constant", inputs, outputs)
-        opsets = dict(self._contents.opsets)
-        if maker.proto.op_type in ("DequantizeLinear", "QuantizeLinear"):
-            # The reference kernels of these begin at opset 19, which computes all that the earlier ones do.
-            graph.node[0].domain, opsets[""] = "", max(opsets.get("", 0), 19)
         try:
-            with warnings.catch_warnings(action="ignore"):
-                return dict(zip(made, ReferenceEvaluator(graph, opsets=opsets).run(None, feeds), strict=True))
-        except Exception as error:  # the reference kernels raise anything
+            return dict(zip(made, run_reference_kernel(maker.proto, feeds, made, self._contents.opsets), strict=True))
+        except Exception as error:
             raise Error(
                 f"the constant that {maker.label} makes cannot be computed ({str(error)[:100]}); "
                 "fold the model's constants first, as onnxsim does"

@@ -26,10 +26,10 @@ class Convolution:
 
     @property
     def output_sizes(self) -> tuple[int, ...]:
-        spans = (
-            (size + w.before + w.after - w.reach, w.stride) for size, w in zip(self.sizes, self.windows, strict=True)
+        return tuple(
+            (size + window.before + window.after - window.reach) // window.stride + 1
+            for size, window in zip(self.sizes, self.windows, strict=True)
         )
-        return tuple(span // stride + 1 for span, stride in spans)
 
     @property
     def kernel(self) -> tuple[int, ...]:

@@ -21,7 +21,7 @@ from hmsched.sched.cuts import least_during
 from hmsched.sched.hierarchy import Cells
 from hmsched.targets.arm.algorithms import Choice, choices_of
 from hmsched.targets.arm.convolution import weights_of
-from hmsched.targets.arm.search import Chooser, with_scratch
+from hmsched.targets.arm.search import Chooser, fastest, with_scratch
 
 _CUT_WORK = 200_000  # steps visited for minimum cuts, in all
 
@@ -31,8 +31,7 @@ def with_fast_convolutions(solution: Solution, options: Options, clock: Clock) -
     stored = solution.graph.constant_bytes
     allowance = inf if options.max_constants is None else max(0, options.max_constants - stored)
     if options.conv is None:
-        limits = [options.budget, options.ram and options.ram - solution.graph.computed_constant_bytes]
-        budget = min((limit for limit in limits if limit is not None), default=None)
+        budget = _arena_limit(solution.graph, options)
         found, chosen = _spend_idle_bytes(solution.found, solution.problem.search, budget, allowance, clock)
         kernels = [chosen[index].kernel if index in chosen else kernel for index, kernel in enumerate(solution.kernels)]
         solution = replace(solution, found=found, kernels=kernels)
@@ -56,6 +55,13 @@ def with_fast_convolutions(solution: Solution, options: Options, clock: Clock) -
         direct_work=sum(direct.work for _, direct in pairs),
         notes=(*plan.notes, *notes),
     )
+
+
+def _arena_limit(graph: Graph, options: Options) -> int | None:
+    limits = [] if options.budget is None else [options.budget]
+    if options.ram is not None:
+        limits.append(options.ram - graph.computed_constant_bytes)
+    return min(limits, default=None)
 
 
 def _all_choices(graph: Graph) -> dict[int, list[Choice]]:
@@ -114,11 +120,11 @@ def _roomier_order(timeline: Timeline, chosen: Mapping[int, Choice], chooser: Ch
     """An order that leaves room for the fastest kernels that any order could hold, if some are not yet chosen."""
     alignment, clock, wanted = chooser.search.alignment, chooser.clock, dict(chosen)
     rounded = timeline.model.rounded(alignment)
-    held_back = [step for step, offered in chooser.choices.items() if min(c.work for c in offered) < chosen[step].work]
+    held_back = [step for step, offered in chooser.choices.items() if fastest(offered).work < chosen[step].work]
     try:
         for step in held_back[: _CUT_WORK // max(1, len(timeline.order))]:
             room = chooser.capacity - least_during(rounded, step, clock)
-            wanted[step] = min((c for c in chooser.choices[step] if c.scratch_bytes <= room), key=lambda c: c.work)
+            wanted[step] = fastest(choice for choice in chooser.choices[step] if choice.scratch_bytes <= room)
         if _work(wanted) >= _work(chosen):
             return None
         clock.check()
