@@ -8,12 +8,14 @@ from itertools import combinations
 from typing import NamedTuple
 
 from hmsched.targets.c.cuts import Candidate, cascade_cost
-from hmsched.targets.c.layout import Demand, Layout, lay_out
+from hmsched.targets.c.layout import Demand, Layout
 from hmsched.targets.c.rows import Flow
 from hmsched.targets.c.search import Search, Solution
 
 _PATHS_KEPT = 4  # at each cut, among those that leave different tensors in the slow memory
 _MOST_CHOICES = 5  # of the tensors at a stage's edges that are tried in every combination
+_MOST_RETURNS = 12  # tensors that are tried in the fast memory again
+_PATHS_A_SECOND = 5_000  # of the time limit; beyond that, the first plan that fits is taken
 _MARGINS = (1, 0.97, 0.93, 0.88, 0.8, 0.7, 0.5, 0.25)  # of the fast memory that estimates may fill
 
 
@@ -27,7 +29,7 @@ def in_two_memories(search: Search, fast_bytes: int, slow_bytes: int) -> Solutio
     """The plan of the least traffic that is found to fit both. If none does, the one that is nearest."""
     if search.least_bytes <= fast_bytes and (alone := search.within(fast_bytes)).fast.size <= fast_bytes:
         return alone
-    choosers = [_Chooser(flow, found, search.alignment) for flow, found in search.candidates.items()]
+    choosers = [_Chooser(search, flow) for flow in search.candidates]
     tried: list[Solution] = []
 
     def excess(solution: Solution) -> int:
@@ -37,7 +39,8 @@ def in_two_memories(search: Search, fast_bytes: int, slow_bytes: int) -> Solutio
         for chooser in choosers:
             if path := chooser.cheapest(int(fast_bytes * margin), slow_bytes):
                 tried.append(chooser.laid_out(path, fast_bytes))
-        if sum(excess(solution) == 0 for solution in tried) >= 2 * len(choosers):
+        is_spent = sum(chooser.paths_tried for chooser in choosers) > _PATHS_A_SECOND * search.seconds
+        if sum(excess(solution) == 0 for solution in tried) >= (1 if is_spent else 2 * len(choosers)):
             break
     if all(map(excess, tried)):
         single_steps = tuple(range(number, number + 1) for number in range(len(choosers[0].flow.turns)))
@@ -55,8 +58,9 @@ def slow_traffic(solution: Solution) -> tuple[int, int]:
 class _Chooser:
     """For one order of the steps."""
 
-    def __init__(self, flow: Flow, found: list[Candidate], alignment: int) -> None:
-        self.flow, self.found, self.alignment = flow, found, alignment
+    def __init__(self, search: Search, flow: Flow) -> None:
+        self.search, self.flow, self.found = search, flow, search.candidates[flow]
+        self.paths_tried = 0
         self.held = [frozenset(flow.held_across(cut)) for cut in range(len(flow.turns) + 1)]
         names = frozenset().union(*self.held) - flow.network.state_tensors
         self.movable = {name: sum(flow.traffic_bytes(name)) for name in flow.sizes if name in names}
@@ -72,6 +76,7 @@ class _Chooser:
             best: dict[frozenset[str], _Path] = {}
             for own in ending:
                 for path in paths.get(own.steps.start, ()):
+                    self.paths_tried += 1
                     for moved in self._ways_to_fit(own, path.slow, fast_bytes, slow_bytes):
                         traffic = path.traffic + sum(self.movable[name] for name in moved) + cascade_cost(own)
                         slow = path.slow | moved
@@ -106,11 +111,12 @@ class _Chooser:
         demand, slow = Demand(self.flow, path.cutting), set(path.slow)
 
         def fast_layout() -> Layout:
-            return lay_out(demand, [key for key in demand.sizes if key not in slow], self.alignment, room)
+            return self.search.lay_out(demand, (key for key in demand.sizes if key not in slow), room)
 
         slow &= demand.sizes.keys() - demand.rings.keys()
         fast = fast_layout()
-        for name in sorted(slow, key=lambda name: (-self.movable[name], name)) if fast.size <= room else ():
+        costliest = sorted(slow, key=lambda name: (-self.movable[name], name))[:_MOST_RETURNS]
+        for name in costliest if fast.size <= room else ():
             slow.remove(name)
             may_fit = demand.peak_bytes(key for key in demand.sizes if key not in slow) <= room
             if may_fit and (trial := fast_layout()).size <= room:
@@ -118,4 +124,4 @@ class _Chooser:
             else:
                 slow.add(name)
         in_slow = [key for key in demand.sizes if key in slow]
-        return Solution(demand, fast, lay_out(demand, in_slow, self.alignment))
+        return Solution(demand, fast, self.search.lay_out(demand, in_slow))

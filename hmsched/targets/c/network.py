@@ -13,6 +13,8 @@ from hmsched.targets.c.layers import Array, Image, Layer, Move, Rounding, Transp
 
 Counts = NDArray[np.int64]
 
+_MOST_PLANES = 16  # whose rows are told apart; more count as one stretch
+
 
 class Span(NamedTuple):
     """Bytes of a tensor, counted as if it were held whole."""
@@ -45,9 +47,15 @@ class Step:
         """What turn `y` reads."""
         layer = self.layer
         if isinstance(layer, Transpose) and layer.source.height == 1:
-            # It is handed all of a planar source, but takes nothing from before its row of the first plane.
-            row_bytes = prod(layer.shape[layer.order[0] + 1 :]) * np.dtype(layer.source.type).itemsize
-            yield Span(self.inputs[0], y * row_bytes, layer.source.size_bytes)
+            # It is handed all of a planar source, and takes one row of each plane.
+            planes, axis = prod(layer.shape[: layer.order[0]]), layer.order[0]
+            plane_bytes = layer.source.size_bytes // planes
+            row_bytes = plane_bytes // layer.shape[axis] if layer.turns > 1 else plane_bytes
+            starts = range(y * row_bytes, layer.source.size_bytes, plane_bytes)
+            if planes <= _MOST_PLANES:
+                yield from (Span(self.inputs[0], start, start + row_bytes) for start in starts)
+            else:
+                yield Span(self.inputs[0], starts[0], starts[-1] + row_bytes)
             return
         if isinstance(layer, Move):
             start = layer.start * np.dtype(layer.source.type).itemsize

@@ -21,7 +21,8 @@ from hmsched.targets.c.search import Search, Solution
 from hmsched.units import round_up
 
 MOST_STEPS = 4000
-MOST_TURNS = 3_000_000  # of all steps together; the plan and its check play every one
+LARGEST_MEMORY = 2**29  # bytes; the check takes four times that
+MOST_TURNS = 1_000_000  # of all steps together; the plan and its check play every one
 
 
 def plan_rows(graph: Graph, options: Options) -> Plan:
@@ -44,6 +45,8 @@ def plan_rows(graph: Graph, options: Options) -> Plan:
         solution = search.within(room)
     else:
         solution = in_two_memories(search, room, options.slow_ram)
+    if (size := max(solution.fast.size, solution.slow.size)) > LARGEST_MEMORY:
+        raise Error(f"it needs {size:,} bytes, and the limit is {LARGEST_MEMORY:,}; compile it for a smaller input")
     plan = _record(solution, graph, options, state, _baseline(network, options))
     return replace(plan, timed_out=search.is_cut_short)
 

@@ -4,22 +4,24 @@ It takes the order of the turns from `rows`, as the generated loop does, and sha
 """
 
 from collections.abc import Iterator
-
-import numpy as np
+from itertools import accumulate
 
 from hmsched.plans import Plan
 from hmsched.targets.c.layers import Move
-from hmsched.targets.c.network import Counts, Network, Span, Step
-from hmsched.targets.c.planning import cutting_of
+from hmsched.targets.c.network import Network, Span, Step
+from hmsched.targets.c.planning import LARGEST_MEMORY, cutting_of
 from hmsched.targets.c.rows import Flow, Stage
 
-_NOTHING = -1
+_TAG_BYTES = 4
 
 
 def faults(plan: Plan, network: Network, figures: bool = True) -> Iterator[str]:
     """What makes a plan unsafe, and then what is wrong in its `figures`. Only the first can be relied on."""
     if misplaced := next(_misplacements(plan, network), None):
         yield misplaced
+        return
+    if max(plan.arena_bytes, plan.slow_bytes or 0) > LARGEST_MEMORY:
+        yield "its memory is larger than generated code can have"
         return
     yield from _Replay(plan, network).faults()
     if not figures:
@@ -67,31 +69,45 @@ def _misplacements(plan: Plan, network: Network) -> Iterator[str]:
         yield "the cascades overlap, or lie outside the steps"
 
 
+class _Memory:
+    """Holds a tag for each byte."""
+
+    def __init__(self, size: int) -> None:
+        self._tags = bytearray(size * _TAG_BYTES)
+
+    def write(self, offset: int, size: int, tag: int) -> None:
+        self._tags[offset * _TAG_BYTES : (offset + size) * _TAG_BYTES] = tag.to_bytes(_TAG_BYTES) * size
+
+    def holds(self, offset: int, size: int, tag: int) -> bool:
+        return self._tags.startswith(tag.to_bytes(_TAG_BYTES) * size, offset * _TAG_BYTES)
+
+
 class _Replay:
-    """A byte's tag names the tensor and the lap of its ring that wrote it, which with its address tells its row."""
+    """A tag names a step's own bytes, or a tensor and the lap of its ring: that and the address tell the row."""
 
     def __init__(self, plan: Plan, network: Network) -> None:
         self.plan, self.network = plan, network
         self.placed = {tensor.name: tensor for tensor in plan.tensors}
-        self.numbers = {name: number for number, name in enumerate(self.placed)}
-        self.fast = np.full(plan.arena_bytes, _NOTHING, np.int64)
-        self.slow = np.full(plan.slow_bytes or 0, _NOTHING, np.int64)
+        self.fast, self.slow = _Memory(plan.arena_bytes), _Memory(plan.slow_bytes or 0)
+        laps = (-(-network.images[tensor.name].size_bytes // tensor.bytes) for tensor in plan.tensors)
+        self.first_tags = dict(zip(self.placed, accumulate(laps, initial=2 * len(plan.steps) + 1), strict=False))
 
-    def _place(self, span: Span) -> tuple[Counts, int]:
-        """The tags of a span's bytes, and the one that they all should have."""
+    def _place(self, span: Span) -> tuple[_Memory, int, int, int]:
+        """A span's memory, offset and size there, and its tag. The caller's tensors take no bytes of ours."""
         tensor = self.placed[span.tensor]
+        if tensor.offset is None:
+            return self.fast, 0, 0, 0
         lap, start = divmod(span.start, tensor.bytes)
         memory = self.slow if tensor.memory == "slow" else self.fast
-        tags = memory[:0] if tensor.offset is None else memory[tensor.offset + start :][: span.stop - span.start]
-        return tags, lap * len(self.numbers) + self.numbers[span.tensor]
+        return memory, tensor.offset + start, span.stop - span.start, self.first_tags[span.tensor] + lap
 
     def _write(self, span: Span) -> None:
-        tags, tag = self._place(span)
-        tags[:] = tag
+        memory, offset, size, tag = self._place(span)
+        memory.write(offset, size, tag)
 
     def _holds(self, span: Span) -> bool:
-        tags, tag = self._place(span)
-        return bool((tags == tag).all())
+        memory, offset, size, tag = self._place(span)
+        return memory.holds(offset, size, tag)
 
     def _whole(self, name: str) -> Span:
         return Span(name, 0, self.network.images[name].size_bytes)
@@ -117,18 +133,32 @@ class _Replay:
     def _turn(self, number: int, y: int) -> str | None:
         """All is written first, so that a write over a row of the same turn shows too."""
         step, planned = self.network.steps[number], self.plan.steps[number].scratch
-        scratch = self.fast[planned.offset :][: planned.bytes] if planned else self.fast[:0]
-        scratch_tag, made = _NOTHING - 1 - number, step.writes(y)
-        if step.layer.consumes and y and not ((scratch == scratch_tag).all() and self._holds(made)):
-            return f"has lost its sums or its result by row {y}"
+        scratch = (planned.offset, planned.bytes, number + 1) if planned else (0, 0, 0)
+        made = step.writes(y)
         if isinstance(step.layer, Move):
             fault = self._missing_row(step, y)
             self._write(made)
             return fault
+        if step.layer.consumes:
+            return self._consuming_turn(number, y, scratch)
         self._write(made)
-        scratch[:] = scratch_tag
+        self.fast.write(*scratch)
         if planned and not self._holds(made):
             return f"has its scratch on row {y} of its result"
+        return self._missing_row(step, y)
+
+    def _consuming_turn(self, number: int, y: int, scratch: tuple[int, int, int]) -> str | None:
+        """The sums and the unfinished result must last from the first turn to the last."""
+        step = self.network.steps[number]
+        memory, offset, size, tag = self._place(step.writes(y))
+        unfinished = len(self.plan.steps) + number + 1
+        if y == 0:
+            memory.write(offset, size, unfinished)
+            self.fast.write(*scratch)
+        if y == step.layer.turns - 1:
+            if not (memory.holds(offset, size, unfinished) and self.fast.holds(*scratch)):
+                return "loses its sums or its result before its last row"
+            memory.write(offset, size, tag)
         return self._missing_row(step, y)
 
     def _missing_row(self, step: Step, y: int) -> str | None:

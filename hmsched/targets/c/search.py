@@ -1,11 +1,11 @@
 """The search for cascades and offsets. It counts its work and reads no clock, so its result repeats."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from hmsched.targets.c.cuts import CAUTIOUS, HOPEFUL, Candidate, candidates, cascade_cost, cheapest, least_bytes
-from hmsched.targets.c.layout import Demand, Layout, lay_out
+from hmsched.targets.c.layout import Demand, Key, Layout, lay_out
 from hmsched.targets.c.rows import Flow
 
 _SLACKS = (1, 1.01, 1.03, 1.06, 1.1, 1.2)  # how far above the least estimate a cutting's stages may be
@@ -32,7 +32,8 @@ class Search:
 
     def __init__(self, flows: Sequence[Flow], alignment: int, seconds: float, room: int = 0) -> None:
         self.alignment = alignment
-        self._most_packing, self._most_tries = _PACKING_A_SECOND * seconds, min(1 + 3 * seconds, _MOST_TRIES)
+        self.seconds, self._most_tries = seconds, min(1 + 3 * seconds, _MOST_TRIES)
+        self._packing_left = _PACKING_A_SECOND * seconds
         found = {flow: candidates(flow, _TURNS_A_SECOND * seconds / len(flows), room) for flow in flows}
         self.candidates = {flow: own for flow, (own, _) in found.items()}
         self.is_cut_short = not all(is_complete for _, is_complete in found.values())
@@ -52,29 +53,34 @@ class Search:
             if len(tried) >= self._most_tries or any(own.fast.size <= limit * _CLOSE for own in tried.values()):
                 break
             if cutting not in tried:
-                tried[cutting] = self._laid_out(Demand(*cutting), searches=False)
+                demand = Demand(*cutting)
+                tried[cutting] = Solution(demand, lay_out(demand, list(demand.sizes), self.alignment, searches=False))
         best, *_ = ranked = sorted(tried.values(), key=lambda own: own.fast.size)
-        work = 0
         for demand, _, _ in ranked:
-            if demand.peak_bytes(demand.sizes) * _CLOSE < best.fast.size and work < self._most_packing:
-                work += _work(demand)
-                best = min(best, self._laid_out(demand), key=lambda own: own.fast.size)
+            if demand.peak_bytes(demand.sizes) * _CLOSE < best.fast.size and self._packing_left > 0:
+                best = min(best, Solution(demand, self.lay_out(demand, demand.sizes)), key=lambda own: own.fast.size)
         return best
 
     def within(self, room: int) -> Solution:
-        """The fewest cascades that fit; or else the smallest that is found."""
+        """The fewest cascades that fit; or else the smallest that is found, as it is without a limit."""
         tried: set[Cutting] = set()
-        limit, work = room, 0
-        fitting: list[Solution] = []
-        while limit >= self.least_bytes and len(tried) < self._most_tries and not fitting:
+        limit = room
+        while limit >= self.least_bytes and len(tried) < self._most_tries:
             for cutting in sorted(self._cuttings(limit, crowded=False), key=lambda own: _cascades(own[1])):
-                if cutting not in tried and not fitting:
+                if cutting not in tried:
                     tried.add(cutting)
-                    solution = self._laid_out(demand := Demand(*cutting), searches=work < self._most_packing)
-                    work += _work(demand)
-                    fitting += [solution] if solution.fast.size <= room else []
+                    demand = Demand(*cutting)
+                    if (layout := self.lay_out(demand, demand.sizes)).size <= room:
+                        return Solution(demand, layout)
             limit = min(limit - 1, int(limit * _DESCENT))
-        return fitting[0] if fitting else self.smallest()
+        self._packing_left = _PACKING_A_SECOND * self.seconds
+        return self.smallest()
+
+    def lay_out(self, demand: Demand, keys: Iterable[Key], goal: int = 0) -> Layout:
+        """By search while there is work left for that, and then by first fit."""
+        searches = self._packing_left > 0
+        self._packing_left -= len(demand.sizes) * len(demand.gaps)
+        return lay_out(demand, list(keys), self.alignment, goal, searches)
 
     def _cuttings(self, limit: int, crowded: bool) -> Iterator[Cutting]:
         """Those of the fewest cascades within the limit; and where it is `crowded`, those that leave the most room."""
@@ -85,16 +91,9 @@ class Search:
                 if crowded:
                     yield flow, cheapest(within, partial(_crowding, limit=limit))
 
-    def _laid_out(self, demand: Demand, searches: bool = True) -> Solution:
-        return Solution(demand, lay_out(demand, list(demand.sizes), self.alignment, searches=searches))
-
 
 def _cascades(cutting: Sequence[range]) -> int:
     return sum(len(steps) > 1 for steps in cutting)
-
-
-def _work(demand: Demand) -> int:
-    return len(demand.sizes) * len(demand.gaps)
 
 
 def _crowding(own: Candidate, limit: int) -> float:

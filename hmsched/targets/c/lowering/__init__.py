@@ -20,7 +20,10 @@ from hmsched.targets.c.lowering.states import order_steps
 from hmsched.targets.c.lowering.views import FLOAT, View
 from hmsched.targets.c.network import Network, Port, State, Step
 from hmsched.terminal import printable, shortened
+from hmsched.units import format_size
 
+_MOST_CONSTANTS = 2**28  # bytes; a compiler needs many times that to read them
+_MOST_NODES = 10_000
 _LARGEST_TENSOR = 2**31 - 1  # bytes: the kernels count in `int`
 
 _LOWERINGS: dict[type[ops.Spec], Callable[[Builder, Any], View | list[View]]] = {
@@ -72,6 +75,11 @@ def lower(
     """The layers that run a graph, or one refusal that lists all that the kernels do not cover."""
     state = state or {}
     check_pairs(graph, state)
+    if graph.constant_bytes > _MOST_CONSTANTS or len(graph.nodes) > _MOST_NODES:
+        raise Error(
+            f"it has {len(graph.nodes):,} nodes and {format_size(graph.constant_bytes)} of constants, and a C file can "
+            f"have {_MOST_NODES:,} and {format_size(_MOST_CONSTANTS)}; compile it in parts, or choose another --target"
+        )
     is_tflite = graph.source is not None and graph.source.format == "tflite"
     graph = with_constants_folded(graph) if is_tflite else fused(graph, find_groups(graph, [ANY_INTEGER_KERNEL]))
     specs = [_spec(graph, node) for node in graph.nodes]

@@ -1,6 +1,7 @@
 """The network while it is being built, and the changes of type and layout that its layers ask for."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, NamedTuple, cast
@@ -16,6 +17,7 @@ from hmsched.targets.c.lowering.constants import real_values
 from hmsched.targets.c.lowering.views import FLOAT, Encoding, View, channels_last, image_shape
 
 TYPES = ("float32", "int8", "uint8")
+_LARGEST_READ_WEIGHT = 2**16  # bytes, while only planning
 _LONGEST_FLAT_ROW = 1024  # elements of a pointwise layer; a longer vector is cut into rows, which can trail
 
 
@@ -121,13 +123,13 @@ class Builder:
         return self.encoding_of(operand).stored_as("int8")
 
     def stored_values(self, operand: Operand) -> Array:
-        """A weight. A plan depends on its size alone, so one whose file is absent can stand as ones."""
-        try:
+        """A weight. A plan depends on its size alone, so ones can stand for one that is large or absent."""
+        if self.needs_weights or operand.dtype not in np.sctypeDict:
             return self.graph.array(operand.name)
-        except Error:
-            if self.needs_weights or operand.dtype not in np.sctypeDict:
-                raise
-            return np.ones(operand.shape, operand.dtype)
+        with suppress(Error):
+            if operand.tensor.bytes <= _LARGEST_READ_WEIGHT:
+                return self.graph.array(operand.name)
+        return np.broadcast_to(np.ones((), operand.dtype), operand.shape)
 
     def real_values(self, operand: Operand) -> Array:
         """A constant, dequantised."""
