@@ -77,7 +77,7 @@ def test_a_function_that_the_table_lists_has_no_kernel_for_that_type():
 
 @pytest.mark.parametrize(("step", "dtype"), [("Softmax", "double"), ("Relu", "float16")])
 def test_a_plan_that_works_in_place_where_the_runtime_does_not_still_verifies(step, dtype):
-    proto = model(f"({dtype}[8,8] x) => (y) {{ a = Transpose(x) b = {step}(a) y = ReduceMax(b) }}")
+    proto = model(f"({dtype}[8,8] x) => (y) {{ a = Transpose(x) b = {step}(a) y = Transpose(b) }}")
     plan = hmsched.plan(proto, target="onnxruntime", io="external")
     assert plan.offsets["b"] != plan.offsets["a"]
     assert hmsched.verify(moved(plan, "b", plan.offsets["a"]))
