@@ -19,13 +19,13 @@ from tests.tflite.flat import needs_interpreter
 BLOCK = re.compile(r"(?:as `(\S+)`:\n\n)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 INSTALLS = ("pip ", "make ", "python3 -m venv", "sudo ")
 needs_tools = pytest.mark.skipif(
-    not all(map(shutil.which, ("cc", "arm-none-eabi-gcc", "qemu-system-arm"))),
-    reason="cc, arm-none-eabi-gcc or qemu-system-arm is not installed",
+    not all(map(shutil.which, ("cc", "xxd", "arm-none-eabi-gcc", "qemu-system-arm"))),
+    reason="cc, xxd, arm-none-eabi-gcc or qemu-system-arm is not installed",
 )
 PAGES = [
     "README.md",
     "docs/choosing.md",
-    pytest.param("docs/tutorials/tflite-micro.md", marks=needs_interpreter),
+    pytest.param("docs/tutorials/tflite-micro.md", marks=[needs_interpreter, needs_tools]),
     pytest.param("docs/tutorials/c.md", marks=[needs_interpreter, needs_tools]),
     "docs/tutorials/onnx-runtime.md",
 ]
