@@ -7,7 +7,9 @@ MODELS ?= models
 .PHONY: demo test lint floors benchmarks
 
 demo: $(VENV)/.with-run
-	$(BIN)/hmsched plan models/randwire.onnx
+	$(BIN)/hmsched plan models/mobilenet_int8.tflite --target tflm-cmsis-dsp
+	mkdir -p build
+	$(BIN)/hmsched compile models/mobilenet_int8.tflite -o build/net.c
 
 test: $(VENV)/.with-test
 	$(BIN)/pytest -q -n auto --maxprocesses 8

@@ -13,8 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT
 from tests.tflite.flat import needs_interpreter
+
+from support import ROOT
 
 BLOCK = re.compile(r"(?:as `(\S+)`:\n\n)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 INSTALLS = ("pip ", "make ", "python3 -m venv", "sudo ")
