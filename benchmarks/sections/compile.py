@@ -69,7 +69,7 @@ def run(suite: Suite) -> str:
     if means:
         parts.append(f"As geometric means: {'; '.join(means)}.")
     if refused:
-        parts.append(f"Left out, for operators or types that the kernels do not cover: {', '.join(refused)}.")
+        parts.append(f"Left out, as the kernels do not cover them or their dims are open: {', '.join(refused)}.")
     return "\n\n".join([*parts, *_two_memories(suite)])
 
 

@@ -189,3 +189,15 @@ def test_half_weights_and_computed_shapes_cost_no_step(tmp_path):
     net.returning(net.op("FULLY_CONNECTED", [flat, weights, -1], (1, 3), options="FullyConnectedOptions"))
     assert ops(hmsched.compile(tflite(tmp_path, net), tmp_path / "net.c")) == ["FULLY_CONNECTED"]
     assert (tmp_path / "net.c").read_text().count("0.375f") == 24
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        'f = Cast<to=1>(x) y = Resize<mode="linear">(f, , scales)',
+        "f = DequantizeLinear(x, scale) p = MaxPool<kernel_shape=[2,2]>(f) y = Clip(p, , six)",
+    ],
+)
+def test_floats_that_came_from_integers_are_not_rounded_again(nodes):
+    constants = "float[4] scales = {1,1,2,2}, float scale = {0.07}, float six = {6}"
+    assert_verifies(hmsched.compile(model(f"(uint8[1,2,5,5] x) => (float[1,2,?,?] y) <{constants}> {{ {nodes} }}")))

@@ -54,7 +54,12 @@ def elementwise(builder: Builder, spec: ops.Elementwise) -> View:
             else source
         )
     draft = builder.foldable(spec.x) if name == "clip" and not given.quantised and not made.quantised else None
-    if draft and isinstance(draft.layer, _CLAMPING) and draft.layer.clamp == UNCLAMPED:
+    if (
+        draft
+        and isinstance(draft.layer, _CLAMPING)
+        and draft.layer.clamp == UNCLAMPED
+        and not draft.layer.result.quantised
+    ):
         return builder.fold(spec.x, replace(draft.layer, clamp=_clamp(spec.function)))
     source = builder.data(spec.x, None if given.quantised else FLOAT)
     if given.quantised:

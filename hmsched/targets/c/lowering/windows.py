@@ -81,9 +81,11 @@ def pool(builder: Builder, spec: ops.Pool) -> View:
         raise NotCovered("it takes a norm")
     kind = spec.kind
     given, made = builder.working_encoding(spec.x), builder.working_encoding(spec.y)
-    if kind == "max":
+    if kind == "max" and not spec.activation:  # it takes the same value however that is stored
         given = made = builder.view(spec.x).encoding.stored_as("int8")
-    elif given.quantised != made.quantised:
+    elif kind == "max" and builder.rounding == "tflite":
+        made = given
+    elif given.quantised != made.quantised or (kind == "max" and given != made):
         given = made = FLOAT
     counts_padding = spec.counts_padding
     is_padded = any(window.before or window.after for window in spec.windows)
@@ -112,7 +114,9 @@ def resize(builder: Builder, spec: ops.Resize) -> View:
         return select(builder, source, {axis: _nearest(builder, spec, axis) for axis in axes})
     if not axes:
         return source
-    source = builder.convert(source, source.encoding.stored_as("int8"))
+    keeps_scale = builder.rounding == "tflite" or builder.working_encoding(spec.x) == builder.working_encoding(spec.y)
+    in_integers = spec.x.dtype != "float32" and keeps_scale
+    source = builder.convert(source, source.encoding.stored_as("int8") if in_integers else FLOAT)
     order = source.order
     first, last = min(map(order.index, axes)), max(map(order.index, axes))
     if prod(spec.x.shape[axis] for axis in order[:first]) > 1:  # what lies outside becomes the height
