@@ -1,6 +1,7 @@
 """Why a plan's peak could not be cut."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from hmsched.graph import Graph, Node, ops
 from hmsched.graph.edit import Dialect
@@ -9,7 +10,8 @@ from hmsched.plans import Plan
 from hmsched.rewrite.tiling.operators import rule_for, why_whole
 
 _LARGE = 1 / 4  # of the peak: the makers and readers of smaller tensors are not to blame
-_MOST = 3
+_NEAREST = 40  # nodes that are looked at
+_MOST = 3  # sentences
 _COPIES = (ops.Slice, ops.Concat, ops.Split, ops.Reshape)
 
 
@@ -19,9 +21,10 @@ def obstacles(plan: Plan, dialect: Dialect) -> tuple[str, ...]:
     if graph is None or plan.peak_step < 0:
         return ()
     step = plan.steps[plan.peak_step]
-    large = [tensor.name for tensor in plan.live_at(plan.peak_step) if tensor.bytes >= plan.peak_bytes * _LARGE]
+    large_bytes = plan.peak_bytes * _LARGE
+    large = [tensor.name for tensor in plan.live_at(plan.peak_step) if tensor.bytes >= large_bytes]
     sentences: dict[tuple[str, str], str] = {}
-    for node in (*filter(None, [step.node]), *_neighbours(graph, large)):
+    for node in (*filter(None, [step.node]), *islice(_neighbours(graph, large, large_bytes), _NEAREST)):
         for part in node.unfused:
             if reason := _reason(graph, part, dialect):
                 subject = f"This {part.op}" if node is step.node else f"The {part.op} {part.name!r}"
@@ -35,14 +38,16 @@ def _reason(graph: Graph, node: Node, dialect: Dialect) -> str:
     return rule.obstacle if rule else why_whole(graph, node, spec, dialect)
 
 
-def _neighbours(graph: Graph, names: list[str]) -> Iterator[Node]:
-    """The makers and readers of these tensors, and those beyond the nodes that only cut or join them."""
+def _neighbours(graph: Graph, names: list[str], large_bytes: float) -> Iterator[Node]:
+    """The makers and readers of these tensors, nearest first, and on through large tensors, pieces and joins."""
     seen: set[int] = set()
     for name in names:  # the list grows
-        for index in (*([graph.makers[name]] if name in graph.makers else []), *graph.readers.get(name, ())):
+        makers = [graph.makers[name]] if name in graph.makers else []
+        for index in (*makers, *graph.readers.get(name, ())):
             if index not in seen:
                 seen.add(index)
                 node = graph.nodes[index]
-                if isinstance(spec_of(graph, node), _COPIES):
-                    names += (*node.reads, *node.outputs)
+                is_copy = isinstance(spec_of(graph, node), _COPIES)
+                operands = (*node.reads, *node.outputs)
+                names += [other for other in operands if is_copy or graph.tensors[other].bytes >= large_bytes]
                 yield node

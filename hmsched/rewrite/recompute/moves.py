@@ -10,6 +10,7 @@ from hmsched.memory.repeats import Block
 from hmsched.rewrite.recompute.trace import Trace
 
 _LONGEST_CHAIN = 48  # steps repeated for one tensor
+_MOST_POSITIONS = 3  # that are tried for one repeat
 
 
 class Move(NamedTuple):
@@ -47,11 +48,10 @@ def best_move(trace: Trace, block: Block, target: int, spare_multiplications: in
         wanted = {name for name in read_later if _lies_in(trace, name, block, position)}
         most_relief = (trace.during[dropped + 1 : position] - target).clip(0, block.bytes).sum()
         for chain in _chains(trace, block, wanted, position):
-            if (
-                chain.multiplications > spare_multiplications or most_relief <= best.worth * chain.cost
-            ):  # later chains only cost more
-                break
-            if position == needed and len(positions) < 3:  # it may be better made while its sources are still there
+            if chain.multiplications > spare_multiplications or most_relief <= best.worth * chain.cost:
+                break  # later chains only cost more
+            # It may be better made earlier, while its sources are still there.
+            if position == needed and len(positions) < _MOST_POSITIONS:
                 positions += sorted({held.death for held in chain.held if held.death > peak}.difference(positions))
             if sum(held.bytes for held in chain.held if held.death < peak) < block.bytes:
                 worth = _relief(trace, block, chain, dropped, position, target) / chain.cost
@@ -61,12 +61,11 @@ def best_move(trace: Trace, block: Block, target: int, spare_multiplications: in
 
 
 def _lies_in(trace: Trace, name: str, block: Block, position: int) -> bool:
+    """Whether the latest copy of the tensor before `position` has the block's bytes."""
     maker = trace.tasks.makers.get(name)
-    return (
-        maker is not None
-        and trace.first_position[maker] < position
-        and trace.copy_before(name, position).block is block
-    )
+    if maker is None or trace.first_position[maker] >= position:
+        return False
+    return trace.copy_before(name, position).block is block
 
 
 def _chains(trace: Trace, block: Block, wanted: set[str], position: int) -> Iterator[_Chain]:

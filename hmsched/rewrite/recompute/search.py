@@ -1,6 +1,7 @@
 """The search for the cheapest repeats that bring the peak down to a target."""
 
 from collections.abc import Container, Sequence
+from math import inf
 
 from hmsched.memory.repeats import Block
 from hmsched.rewrite.recompute.moves import Move, best_move, idle_blocks
@@ -59,13 +60,13 @@ class Search:
     def _lowered(self, trace: Trace, target: int, spared: Container[str] = ()) -> Trace:
         """As near to the target as greed gets, without dropping the tensors in `spared`."""
         worth: dict[str, float] = {}  # as last seen; it seldom rises, so few need another look
-        fresh = True
+        fresh = True  # no move has been made since every worth was seen
         while trace.peak > target and self._effort > -_EFFORT:
             blocks = [block for block in idle_blocks(trace) if block.name not in spared]
-            blocks.sort(key=lambda block: -worth.get(block.name, float("inf")))
+            blocks.sort(key=lambda block: -worth.get(block.name, inf))
             best: tuple[Move, str] | None = None
             for block in blocks:
-                if worth.get(block.name, float("inf")) <= (best[0].worth if best else 0):
+                if worth.get(block.name, inf) <= (best[0].worth if best else 0):
                     break
                 move = self._move(trace, block, target)
                 worth[block.name] = move.worth if move else 0
@@ -126,9 +127,9 @@ def _repeats(trace: Trace) -> list[tuple[tuple[int, int], int]]:
         runs[step] = runs.get(step, 0) + 1
         if runs[step] > 1:
             task = steps[step]
-            cost = task.cost + (
-                0 if task.multiplications else max((behind.get(name, 0) for name in task.reads), default=0)
-            )
+            cost = task.cost
+            if not task.multiplications:
+                cost += max((behind.get(name, 0) for name in task.reads), default=0)
             behind.update(dict.fromkeys(task.makes, cost))
             found.append((cost, (step, runs[step]), position))
     return [(key, position) for _, key, position in sorted(found)]
