@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from hmsched.errors import Error
@@ -140,7 +141,7 @@ class _Adviser:
             return
         if isinstance(spec_of(plan.graph, node), Opaque) and len(plan.live_at(plan.peak_step)) <= len(node.reads) + 1:
             return
-        command = self._command("fit", self.options, "-o", f"small.{graph.source.format}")
+        command = self._command("fit", self.options, "-o", f"{Path(graph.name).stem}.fitted.{graph.source.format}")
         yield _remedy("Rewrite the model to compute the same results in pieces.", command)
 
     def _other_kernels(self) -> Iterator[str]:

@@ -15,7 +15,7 @@ from hmsched.targets.tflm.writing import planned_bytes
 from tests.tflite.flat import ARENA, Net, build, needs_interpreter
 from tests.tflite.networks import random_cnn, random_feeds
 
-from support import SHARED, moved, needs_shared, shared_json
+from support import ROOT, SHARED, moved, needs_shared, shared_json
 
 REFERENCE, DSP, MVE = ALL = ("tflm", "tflm-cmsis-dsp", "tflm-cmsis-mve")
 MEASURED = [name for name, rows in shared_json("device.json").items() if "overlap_head" in str(rows) and "/" in name]
@@ -176,3 +176,17 @@ def test_real_networks_come_within_three_percent_of_the_best_known_head(name):
     for target in ALL:
         head = hmsched.plan(graph, target=target, reuse="overlap").arena_bytes
         assert head <= (251_000 if "swiftnet" in name else 1.03 * rows[target]["overlap_head"])
+
+
+def test_an_overlapped_file_is_planned_and_guarded_as_one_unless_told_otherwise(tmp_path):
+    overlapped, plain = tmp_path / "overlapped.tflite", tmp_path / "plain.tflite"
+    first = hmsched.plan(ROOT / "models" / "mobilenet_int8.tflite", target=MVE, reuse="overlap")
+    hmsched.save(first, overlapped)
+    again = hmsched.plan(overlapped, target=MVE)
+    hmsched.save(again, tmp_path / "plan.h")
+    assert (again.arena_bytes, again.ram_bytes) == (first.arena_bytes, first.ram_bytes)
+    assert "#error" in (tmp_path / "plan.h").read_text()
+    without = hmsched.plan(overlapped, target=MVE, reuse="inplace")
+    hmsched.save(without, plain)
+    assert parse_model(plain.read_bytes()).overlap_target is None
+    assert without.ram["head"] == without.arena_bytes > first.arena_bytes

@@ -125,10 +125,12 @@ def _notes(file: PlannedFile) -> Iterator[str]:
         )
     elif file.stored_fault:
         yield f"The file already carries an offline plan that {file.stored_fault}. It counts for nothing here."
+    elif model.overlap_target and plan.reuse != "overlap":
+        yield "The file was planned with --reuse overlap. That counts for nothing here; -o writes a file without."
     elif model.overlap_target:
         yield (
             f"The file was planned with --reuse overlap for {plan.target}, and is safe with those kernels only. "
-            "That plan counts as TFLite Micro's own here; for one without overlap, plan the converter's file."
+            "That plan counts as TFLite Micro's own here; --reuse inplace gives one without overlap."
         )
     elif model.offsets:
         yield "The file already carries an offline plan, which counts as TFLite Micro's own here."

@@ -142,8 +142,9 @@ class PlannedFile:
 
     @property
     def stored_counts(self) -> bool:
-        """A plan that the file carries counts only if it is sound, and meant for these kernels."""
-        return not self.stored_fault and not self.is_for_other_kernels
+        """A plan that the file carries counts only if it is sound, and has no overlap but what was asked for."""
+        has_unwanted_overlap = self.model.overlap_target is not None and self.plan.reuse != "overlap"
+        return not self.stored_fault and not self.is_for_other_kernels and not has_unwanted_overlap
 
     @cached_property
     def before(self) -> Head:

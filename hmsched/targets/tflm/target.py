@@ -52,6 +52,8 @@ class Micro(Generic):
             raise Error("TFLite Micro keeps inputs and outputs in its arena; choose --io shared or --io kept")
         if _is_tflite(graph) and options.fuse:
             raise Error("TFLite Micro runs the file's operators as they are; leave --fuse out")
+        if options.reuse is None and _overlap_target(graph) == self.name:  # its maker chose that already
+            options = replace(options, reuse="overlap")
         return super().settled(graph, options)
 
     def sharing(self, reuse: str | None) -> Sharing:
@@ -117,6 +119,15 @@ class Micro(Generic):
         from hmsched.targets.tflm.verification import verify_tflite
 
         return verify_tflite(plan, trial.inputs or None) if _is_tflite(plan.graph) else super().verify(plan, trial)
+
+
+def _overlap_target(graph: Graph) -> str | None:
+    """The target for which the file was planned with overlap, if it was."""
+    if not graph.source or not _is_tflite(graph):
+        return None
+    from hmsched.graph.tflite.parsing import parse_model
+
+    return parse_model(graph.source.data).overlap_target
 
 
 def _is_tflite(graph: Graph | None) -> bool:
