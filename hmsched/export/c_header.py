@@ -77,6 +77,8 @@ def check_prefix(prefix: str) -> str:
 
 def to_c_header(plan: Plan, prefix: str = DEFAULT_PREFIX) -> str:
     """Names appear only in escaped strings and as cleaned identifiers, never in a comment."""
+    if plan.slow_bytes is not None:
+        raise Error("a header of offsets has one memory, and this plan has two; write NAME.c, which brings its header")
     prefix = check_prefix(prefix)
     upper = prefix.upper()
     named = [(tensor.name, tensor) for tensor in plan.tensors]

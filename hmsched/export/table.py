@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from hmsched.plans import Plan
+from hmsched.plans import PlacedTensor, Plan
 from hmsched.units import format_shape
 
 _COLUMNS = ("name", "shape", "dtype", "bytes", "offset", "buffer", "first", "last", "bounded", "body")
@@ -12,14 +12,16 @@ _COLUMNS = ("name", "shape", "dtype", "bytes", "offset", "buffer", "first", "las
 
 def to_csv(plan: Plan) -> str:
     """A row for each tensor. Those of a body name it, and count their steps and buffers within it."""
-    return csv_text(
-        _COLUMNS,
-        (
-            (t.name, format_shape(t.shape), t.dtype, t.bytes, t.offset, t.buffer, t.first, t.last, int(t.bounded), path)
-            for path, tensors in [("", plan.tensors), *((path, body.tensors) for path, body in plan.all_bodies())]
-            for t in tensors
-        ),
-    )
+    # Without these, an offset of a plan that has rings or two memories would be misread.
+    further = [name for name in ("rows", "memory") if any(getattr(tensor, name) for tensor in plan.tensors)]
+
+    def row(tensor: PlacedTensor, body: str) -> list[object]:
+        cells = [tensor.name, format_shape(tensor.shape), tensor.dtype, tensor.bytes, tensor.offset, tensor.buffer]
+        cells += [tensor.first, tensor.last, int(tensor.bounded), body]
+        return [*cells, *(getattr(tensor, name) for name in further)]
+
+    graphs = [("", plan.tensors), *((path, body.tensors) for path, body in plan.all_bodies())]
+    return csv_text((*_COLUMNS, *further), (row(tensor, path) for path, tensors in graphs for tensor in tensors))
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -61,6 +61,13 @@ def test_only_the_input_moves_if_that_is_enough():
     assert (plan.slow_read_bytes, plan.slow_written_bytes) == ((48 * 3 - 1) * 96 * 3, 0)
 
 
+def test_a_table_of_tensors_tells_their_rings_and_memories(tmp_path):
+    hmsched.save(hmsched.compile(EXAMPLE, ram="24KiB", slow_ram="1MiB"), tmp_path / "plan.csv")
+    header, image, *_ = (tmp_path / "plan.csv").read_text().splitlines()
+    assert header.endswith(",rows,memory")
+    assert image.endswith(",,slow")
+
+
 def test_a_slow_memory_that_is_too_small_does_not_fit():
     assert not hmsched.compile(EXAMPLE, ram="14KiB", slow_ram="8KiB").fits
 
@@ -83,6 +90,7 @@ def test_the_pictures_show_the_cascades(tmp_path, view):
         (["compile", "-o", "net.c", "--slow-ram", "1MiB"], "--ram"),
         (["compile", "-o", "net.c", "--align", "2"], "--align 4"),
         (["compile", "-o", "it's.c"], "without quotes"),
+        (["plan", "--target", "c", "--ram", "1M", "--slow-ram", "1M", "-o", "net.h"], "NAME.c"),
         (["plan", "--quantized-io"], "--target c"),
         (["plan", "-o", "net.c"], "hmsched compile"),
         (["plan", "--target", "c", "-o", "net.tflite"], "NAME.c"),

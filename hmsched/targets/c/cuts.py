@@ -43,10 +43,10 @@ def candidates(flow: Flow, most_turns: float, room: int = 0) -> tuple[list[Candi
         while not flow.can_cascade(steps):
             steps = steps[1:]
         work += sum(flow.turns[number] for number in steps)
-        for own in islice(_ending_at(flow, steps, held), 1, None):
-            if own.inner_bytes > ceiling:
+        for stage in islice(_ending_at(flow, steps, held), 1, None):
+            if stage.inner_bytes > ceiling:
                 break
-            found.append(own)
+            found.append(stage)
             work += _ESTIMATE_TURNS
         if tried.bit_count() == 1:
             found.sort(key=_by_end)
@@ -69,8 +69,8 @@ def _by_promise(held: list[int]) -> list[int]:
     return sorted(range(2, len(held)), key=rank)
 
 
-def _by_end(own: Candidate) -> tuple[int, int]:
-    return own.steps.stop, own.steps.start
+def _by_end(stage: Candidate) -> tuple[int, int]:
+    return stage.steps.stop, stage.steps.start
 
 
 def _ending_at(flow: Flow, steps: range, held: list[int]) -> Iterator[Candidate]:
@@ -119,23 +119,23 @@ def _ending_at(flow: Flow, steps: range, held: list[int]) -> Iterator[Candidate]
 def least_bytes(found: list[Candidate], estimate: Estimate) -> int:
     """The least that the fullest stage of any cutting needs."""
     least = {0: 0}
-    for own in found:
-        through = max(least[own.steps.start], estimate(own))
-        least[own.steps.stop] = min(through, least.get(own.steps.stop, through))
+    for stage in found:
+        through = max(least[stage.steps.start], estimate(stage))
+        least[stage.steps.stop] = min(through, least.get(stage.steps.stop, through))
     return least[max(least)]
 
 
 def cheapest(found: list[Candidate], cost: Callable[[Candidate], float]) -> tuple[range, ...]:
     """The cutting into these stages that has the least total cost. There must be one."""
     best: dict[int, tuple[float, tuple[range, ...]]] = {0: (0, ())}
-    for own in found:
-        if own.steps.start in best:
-            so_far, stages = best[own.steps.start]
-            if so_far + cost(own) < best.get(own.steps.stop, (inf,))[0]:
-                best[own.steps.stop] = (so_far + cost(own), (*stages, own.steps))
+    for stage in found:
+        if stage.steps.start in best:
+            so_far, stages = best[stage.steps.start]
+            if so_far + cost(stage) < best.get(stage.steps.stop, (inf,))[0]:
+                best[stage.steps.stop] = (so_far + cost(stage), (*stages, stage.steps))
     return best[found[-1].steps.stop][1]
 
 
-def cascade_cost(own: Candidate) -> float:
+def cascade_cost(stage: Candidate) -> float:
     """Fewer cascades first, and then fewer steps in them."""
-    return 0 if len(own.steps) == 1 else 1 + len(own.steps) / 2**16
+    return 0 if len(stage.steps) == 1 else 1 + len(stage.steps) / 2**16

@@ -77,14 +77,16 @@ class Demand:
         """For each stage, how much of these buffers is live at each turn."""
         counted = set(keys)
         return [
-            sum((own.live_bytes for key, own in extents.items() if key in counted), np.zeros_like(stage.order))
+            sum((extent.live_bytes for key, extent in extents.items() if key in counted), np.zeros_like(stage.order))
             for stage, extents in zip(self.stages, self.extents, strict=True)
         ]
 
     def peak_bytes(self, keys: Iterable[Key]) -> int:
         """The most of these buffers that is live at once: no layout of them needs less."""
         counted, network = set(keys), self.flow.network
-        ends = [sum(self.sizes[name] for name in own if name in counted) for own in (network.given, network.results)]
+        ends = [
+            sum(self.sizes[name] for name in names if name in counted) for names in (network.given, network.results)
+        ]
         return max(*ends, *(int(live.max()) for live in self.live_bytes(counted)))
 
 
@@ -108,7 +110,7 @@ def lay_out(demand: Demand, keys: Sequence[Key], alignment: int, goal: int = 0, 
         for key in (key for key in present if key in numbers):
             stages[numbers[key]].append(stage)
     sizes = [round_up(demand.sizes[key], alignment) for key in distinct]
-    buffers = [Buffer(size, own[0], own[-1]) for size, own in zip(sizes, stages, strict=True)]
+    buffers = [Buffer(size, present[0], present[-1]) for size, present in zip(sizes, stages, strict=True)]
     gaps: dict[tuple[int, int], int] = {}
     for (low, high), gap in demand.gaps.items():
         if low in numbers and high in numbers:

@@ -69,32 +69,34 @@ class _Chooser:
         """A shortest path along the cuts, which remembers at each what lies in the slow memory."""
         paths: dict[int, list[_Path]] = {0: [_Path(0, (), frozenset())]}
         by_stop: dict[int, list[Candidate]] = {}
-        for own in self.found:
-            if own.inner_bytes <= fast_bytes:
-                by_stop.setdefault(own.steps.stop, []).append(own)
+        for stage in self.found:
+            if stage.inner_bytes <= fast_bytes:
+                by_stop.setdefault(stage.steps.stop, []).append(stage)
         for stop, ending in by_stop.items():
             best: dict[frozenset[str], _Path] = {}
-            for own in ending:
-                for path in paths.get(own.steps.start, ()):
+            for stage in ending:
+                for path in paths.get(stage.steps.start, ()):
                     self.paths_tried += 1
-                    for moved in self._ways_to_fit(own, path.slow, fast_bytes, slow_bytes):
-                        traffic = path.traffic + sum(self.movable[name] for name in moved) + cascade_cost(own)
+                    for moved in self._ways_to_fit(stage, path.slow, fast_bytes, slow_bytes):
+                        traffic = path.traffic + sum(self.movable[name] for name in moved) + cascade_cost(stage)
                         slow = path.slow | moved
                         key = slow & self.held[stop]
                         if key not in best or traffic < best[key].traffic:
-                            best[key] = _Path(traffic, (*path.cutting, own.steps), slow)
+                            best[key] = _Path(traffic, (*path.cutting, stage.steps), slow)
             paths[stop] = sorted(best.values(), key=lambda path: path.traffic)[:_PATHS_KEPT]
         return next(iter(paths.get(len(self.flow.turns), ())), None)
 
-    def _ways_to_fit(self, own: Candidate, slow: frozenset[str], room: int, slow_room: int) -> Iterator[frozenset[str]]:
+    def _ways_to_fit(
+        self, stage: Candidate, slow: frozenset[str], room: int, slow_room: int
+    ) -> Iterator[frozenset[str]]:
         """The sets of further tensors that can move out, for the stage to fit."""
         sizes = self.flow.sizes
-        edges = self.held[own.steps.start] | self.held[own.steps.stop]
-        if own.cautious_bytes <= room:
+        edges = self.held[stage.steps.start] | self.held[stage.steps.stop]
+        if stage.cautious_bytes <= room:
             yield frozenset()
             return
         moved_bytes = sum(sizes[name] for name in edges & slow)
-        over = own.inner_bytes + sum(sizes[name] for name in edges) - moved_bytes - room
+        over = stage.inner_bytes + sum(sizes[name] for name in edges) - moved_bytes - room
         free = sorted((name for name in edges - slow if name in self.movable), key=lambda name: (-sizes[name], name))
         few = free[:_MOST_CHOICES]
         choices = [chosen for count in range(len(few) + 1) for chosen in combinations(few, count)]

@@ -11,13 +11,12 @@ from hmsched.targets.c.layers import Array
 
 Values = dict[str, Array]
 
-_LONGEST_RUN = 600  # seconds
-
 
 def in_tflite_micro(graph: Graph, feeds: Sequence[Values], names: Sequence[str]) -> list[Values]:
     """For each invocation, these tensors. The interpreter keeps its variables from one to the next."""
     from hmsched.graph.tflite.parsing import parse_model
     from hmsched.targets.tflm.interpreter import Job, ample_arena, run_jobs
+    from hmsched.targets.tflm.verification import LONGEST_RUN
 
     assert graph.source is not None
     model = parse_model(graph.source.data)
@@ -32,7 +31,7 @@ def in_tflite_micro(graph: Graph, feeds: Sequence[Values], names: Sequence[str])
         watched={index: (prod(tensor.shape), tensor.bytes) for index, tensor in made.items()},
         without_plan=True,
         keeps_values=True,
-        seconds=_LONGEST_RUN,
+        seconds=LONGEST_RUN,
     )
     (run,) = run_jobs([job])
     if run.failure:
@@ -43,9 +42,9 @@ def in_tflite_micro(graph: Graph, feeds: Sequence[Values], names: Sequence[str])
     return [
         {
             tensor.name: np.frombuffer(data, tensor.dtype).reshape(tensor.shape)
-            for tensor, data in zip(tensors, own, strict=True)
+            for tensor, data in zip(tensors, values, strict=True)
         }
-        for own in run.digests
+        for values in run.digests
     ]
 
 
@@ -93,5 +92,5 @@ class OnnxReference:
             return {}
         given = {**feed, **{alias: made[name] for name, alias in self.fed_as.items()}}
         with refusing("the original model"):
-            values = self._session.run(self.names, {name: np.array(own, order="C") for name, own in given.items()})
+            values = self._session.run(self.names, {name: np.array(array, order="C") for name, array in given.items()})
         return dict(zip(self.names, values, strict=True))

@@ -22,7 +22,9 @@ def cascade_lines(plan: Plan) -> list[str]:
 
 def _row(plan: Plan, cascade: Cascade) -> list[str]:
     steps = plan.steps[cascade.first : cascade.last + 1]
-    rings = [own for own in plan.tensors if own.rows is not None and cascade.first <= own.first <= cascade.last]
+    rings = [
+        tensor for tensor in plan.tensors if tensor.rows is not None and cascade.first <= tensor.first <= cascade.last
+    ]
     return [
         f"{cascade.first}-{cascade.last}",
         shortened(steps[0].op, 24),

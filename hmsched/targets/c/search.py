@@ -35,7 +35,7 @@ class Search:
         self.seconds, self._most_tries = seconds, min(1 + 3 * seconds, _MOST_TRIES)
         self._packing_left = _PACKING_A_SECOND * seconds
         found = {flow: candidates(flow, _TURNS_A_SECOND * seconds / len(flows), room) for flow in flows}
-        self.candidates = {flow: own for flow, (own, _) in found.items()}
+        self.candidates = {flow: stages for flow, (stages, _) in found.items()}
         self.is_cut_short = not all(is_complete for _, is_complete in found.values())
         self._least = {
             (flow, estimate): least_bytes(found, estimate)
@@ -50,15 +50,19 @@ class Search:
         cuttings = ((limit, cutting) for limit in limits for cutting in self._cuttings(limit, crowded=True))
         tried: dict[Cutting, Solution] = {}
         for limit, cutting in cuttings:
-            if len(tried) >= self._most_tries or any(own.fast.size <= limit * _CLOSE for own in tried.values()):
+            if len(tried) >= self._most_tries or any(
+                solution.fast.size <= limit * _CLOSE for solution in tried.values()
+            ):
                 break
             if cutting not in tried:
                 demand = Demand(*cutting)
                 tried[cutting] = Solution(demand, lay_out(demand, list(demand.sizes), self.alignment, searches=False))
-        best, *_ = ranked = sorted(tried.values(), key=lambda own: own.fast.size)
+        best, *_ = ranked = sorted(tried.values(), key=lambda solution: solution.fast.size)
         for demand, _, _ in ranked:
             if demand.peak_bytes(demand.sizes) * _CLOSE < best.fast.size and self._packing_left > 0:
-                best = min(best, Solution(demand, self.lay_out(demand, demand.sizes)), key=lambda own: own.fast.size)
+                best = min(
+                    best, Solution(demand, self.lay_out(demand, demand.sizes)), key=lambda solution: solution.fast.size
+                )
         return best
 
     def within(self, room: int) -> Solution:
@@ -66,7 +70,7 @@ class Search:
         tried: set[Cutting] = set()
         limit = room
         while limit >= self.least_bytes and len(tried) < self._most_tries:
-            for cutting in sorted(self._cuttings(limit, crowded=False), key=lambda own: _cascades(own[1])):
+            for cutting in sorted(self._cuttings(limit, crowded=False), key=lambda choice: _cascades(choice[1])):
                 if cutting not in tried:
                     tried.add(cutting)
                     demand = Demand(*cutting)
@@ -86,7 +90,7 @@ class Search:
         """Those of the fewest cascades within the limit; and where it is `crowded`, those that leave the most room."""
         for (flow, estimate), least in self._least.items():
             if least <= limit:
-                within = [own for own in self.candidates[flow] if estimate(own) <= limit]
+                within = [stage for stage in self.candidates[flow] if estimate(stage) <= limit]
                 yield flow, cheapest(within, cascade_cost)
                 if crowded:
                     yield flow, cheapest(within, partial(_crowding, limit=limit))
@@ -96,6 +100,6 @@ def _cascades(cutting: Sequence[range]) -> int:
     return sum(len(steps) > 1 for steps in cutting)
 
 
-def _crowding(own: Candidate, limit: int) -> float:
+def _crowding(stage: Candidate, limit: int) -> float:
     """Stages that leave room are easier to lay out."""
-    return float((own.cautious_bytes / max(limit, 1)) ** 6 + cascade_cost(own) / 100)
+    return float((stage.cautious_bytes / max(limit, 1)) ** 6 + cascade_cost(stage) / 100)

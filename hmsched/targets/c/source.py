@@ -114,14 +114,14 @@ class _Writer:
         counter = "uint16_t" if max(self.flow.turns[number] for number in stage.steps) < 2**16 else "int32_t"
         cases = []
         for number in stage.steps:
-            own = number - first
+            case = number - first
             lines = []
             for link in stage.waits(number):
                 if link.needs[-1]:
                     maker = link.maker - first
-                    lacks = self._lacks(f"done[{maker}]", f"done[{own}]", number, link)
-                    lines += block(f"if ({lacks})", [f"asker[{maker}] = {own};", f"step = {maker};", "continue;"])
-            cases += [f"case {own}:", *indented([*lines, self._call(number, f"done[{own}]++"), "break;"])]
+                    lacks = self._lacks(f"done[{maker}]", f"done[{case}]", number, link)
+                    lines += block(f"if ({lacks})", [f"asker[{maker}] = {case};", f"step = {maker};", "continue;"])
+            cases += [f"case {case}:", *indented([*lines, self._call(number, f"done[{case}]++"), "break;"])]
         choice = [*self._choice(stage), f"asker[step] = {count};", "continue;"]
         switch = ["switch (step) {", *cases, "default:", *indented(choice), "}"]
         return [

@@ -38,7 +38,6 @@ class Unit:
 
     def __init__(self, rounding: Rounding) -> None:
         self.rounding = rounding
-        self.weight_bytes = 0
         self._kernels: dict[str, str] = {}
         self._definitions: dict[str, str] = {}
         self._arrays: dict[tuple[str, bytes], str] = {}
@@ -57,7 +56,6 @@ class Unit:
         key = (values.dtype.name, values.tobytes())
         if key not in self._arrays:
             self._arrays[key] = name
-            self.weight_bytes += values.nbytes
             self._definitions[name] = _array(name, values.ravel())
         return self._arrays[key]
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hmsched.errors import Error, suggestion
-from hmsched.graph import Graph, load
+from hmsched.graph import Graph
+from hmsched.graph.writing import reread
 from hmsched.planner.target import Trial
 from hmsched.plans import Plan, Verification
 from hmsched.targets.c.emulation import judge_emulated
@@ -71,8 +72,8 @@ def _with_weights(plan: Plan) -> Graph:
     assert plan.graph is not None and plan.graph.source is not None
     if plan.graph.source.format != "onnx":
         return plan.graph
-    shapes = {name: plan.graph.tensors[name].shape for name in plan.graph.inputs}
-    return load(runnable_model(onnx_source(plan), random_weights=True), input_shapes=shapes)
+    model = runnable_model(onnx_source(plan), random_weights=True)
+    return reread(plan.graph, replace(plan.graph.source, data=model.SerializeToString()))
 
 
 class _Comparison:
@@ -104,12 +105,14 @@ class _Comparison:
         found = [self._found(traces, outputs) for traces, outputs in zip(run.traces, run.outputs, strict=True)]
         expected = self._tflite_values() if self.is_tflite else self._onnx_values(found)
         for invocation, (ours, theirs) in enumerate(zip(found, expected, strict=True), 1):
-            for name, own in ours:
-                if name in theirs and (difference := self._difference(own, theirs[name])):
+            for name, tensor in ours:
+                if name in theirs and (difference := self._difference(tensor, theirs[name])):
                     where = (
-                        "an output" if own.step is None else f"made at step {own.step}, {self.plan.steps[own.step].op}"
+                        "an output"
+                        if tensor.step is None
+                        else f"made at step {tensor.step}, {self.plan.steps[tensor.step].op}"
                     )
-                    yield f"{name!r}, {where}, {difference} in invocation {invocation}", own.step
+                    yield f"{name!r}, {where}, {difference} in invocation {invocation}", tensor.step
                 self.compared.update({name} & theirs.keys())
 
     def summary(self) -> str:
@@ -186,7 +189,7 @@ class _Comparison:
         reference = OnnxReference(self.graph, list(dict.fromkeys([*self.inner, *self.graph.outputs])), cut)
         state = self._start_of_state()
         for inputs, ours in zip(self.inputs, found, strict=True):
-            made = {name: own.values for name, own in ours}
+            made = {name: tensor.values for name, tensor in ours}
             feed = self._model_inputs(inputs) | state
             yield feed | reference.run(feed, made)
             state = {old: made.get(new, state[old]) for new, old in self.plan.state.items()}
@@ -195,10 +198,10 @@ class _Comparison:
         starts = {state.old: state.start for state in self.network.states}
         return {port.name: starts[port.tensor] for port in self.network.inputs if port.tensor in starts}
 
-    def _difference(self, own: Found, expected: Array) -> str | None:
-        if own.values.shape != expected.shape:
-            return f"is {format_shape(own.values.shape)} where the runtime's is {format_shape(expected.shape)}"
-        ours, theirs = own.values[own.is_made].astype(np.float64), expected[own.is_made].astype(np.float64)
+    def _difference(self, tensor: Found, expected: Array) -> str | None:
+        if tensor.values.shape != expected.shape:
+            return f"is {format_shape(tensor.values.shape)} where the runtime's is {format_shape(expected.shape)}"
+        ours, theirs = tensor.values[tensor.is_made].astype(np.float64), expected[tensor.is_made].astype(np.float64)
         differs = ~((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)))
         if not differs.any():
             return None
@@ -213,7 +216,7 @@ class _Comparison:
             )
         finite = expected[np.isfinite(expected)].astype(np.float64)
         extent = max(finite.max(initial=0) - finite.min(initial=0), float(np.finfo(np.float32).tiny))
-        if own.is_rough and FLOAT_TOLERANCE * extent < error <= _ROUGH_ERROR:
+        if tensor.is_rough and FLOAT_TOLERANCE * extent < error <= _ROUGH_ERROR:
             return None
         self.worst_share = max(self.worst_share, error / extent)
         return (
@@ -249,7 +252,7 @@ def _inputs(graph: Graph, ports: Sequence[Port], given: Mapping[str, Array], cou
             series[port.name] = rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (count, *shape), dtype, True)
         else:
             series[port.name] = rng.standard_normal((count, *shape), np.float32)
-    return [{name: own[number % len(own), ...] for name, own in series.items()} for number in range(count)]
+    return [{name: arrays[number % len(arrays), ...] for name, arrays in series.items()} for number in range(count)]
 
 
 def _series(graph: Graph, port: Port, array: Array) -> Array:

@@ -173,7 +173,7 @@ def _finished(builder: Builder, ports: Ports, needed: Sequence[int]) -> Lowered:
     steps = []
     for tensor in needed:
         draft = builder.drafts[tensor]
-        inputs = tuple(names[own] for own in draft.inputs)
+        inputs = tuple(names[source] for source in draft.inputs)
         steps.append(Step(draft.name or names[tensor], draft.op, draft.layer, inputs, names[tensor], draft.fused))
 
     def port(edge: Edge) -> Port:
@@ -207,7 +207,9 @@ def _unique_names(builder: Builder, of_ports: Mapping[int, str], tensors: Sequen
         wished[tensor] = of_ports.get(tensor) or builder.names.get(tensor, fallback)
     names: dict[int, str] = {}
     taken: set[str] = set()
-    for tensor in sorted(set(tensors), key=lambda own: (own not in of_ports, own not in builder.names, own)):
+    for tensor in sorted(
+        set(tensors), key=lambda tensor: (tensor not in of_ports, tensor not in builder.names, tensor)
+    ):
         name, number = wished[tensor], 1
         while name in taken or (number > 1 and name in builder.graph.tensors):
             number += 1

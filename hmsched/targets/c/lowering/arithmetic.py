@@ -118,18 +118,18 @@ def quantise(builder: Builder, spec: ops.Quantise) -> View:
 
 def _common_encodings(builder: Builder, spec: ops.Spec) -> tuple[list[Encoding], Encoding]:
     """Of the inputs and the result: their own if all are quantised, and otherwise float."""
-    constants = [own for own in spec.inputs if builder.is_constant(own)]
-    if all(own.dtype != "float32" and own.scaling is None for own in (*spec.inputs, spec.y)):
+    constants = [operand for operand in spec.inputs if builder.is_constant(operand)]
+    if all(operand.dtype != "float32" and operand.scaling is None for operand in (*spec.inputs, spec.y)):
         builder.encoding_of(spec.y)
         raise NotCovered("it works on integers that have no scale")
     made = builder.working_encoding(spec.y)
     try:
-        given = [builder.working_encoding(own) for own in spec.inputs]
+        given = [builder.working_encoding(operand) for operand in spec.inputs]
     except NotCovered:
         if not constants:
             raise
         given = [FLOAT]  # a constant of any type and with any scales can be made float
-    if made.quantised and all(own.quantised for own in given):
+    if made.quantised and all(encoding.quantised for encoding in given):
         return given, made
     return [FLOAT] * len(spec.inputs), FLOAT
 
@@ -145,13 +145,15 @@ def _arithmetic(builder: Builder, spec: ops.Elementwise) -> View:
         return folded
     operands: list[tuple[View | Array, Encoding]] = [
         (
-            encoding.encode(builder.real_values(own)) if builder.is_constant(own) else builder.data(own, encoding),
+            encoding.encode(builder.real_values(operand))
+            if builder.is_constant(operand)
+            else builder.data(operand, encoding),
             encoding,
         )
-        for own, encoding in zip(spec.inputs, given, strict=True)
+        for operand, encoding in zip(spec.inputs, given, strict=True)
     ]
     if len(operands) > 2:
-        operands.sort(key=lambda own: not isinstance(own[0], View))
+        operands.sort(key=lambda pair: not isinstance(pair[0], View))
     result = _binary(builder, operands[:2], function, made)
     for further in operands[2:]:
         result = _binary(builder, [(result, made), further], function, made)
@@ -177,7 +179,7 @@ def _binary(builder: Builder, operands: Sequence[tuple[View | Array, Encoding]],
     layer_operands: list[Image | Constant] = []
     for position, (value, (_, encoding)) in enumerate(zip(values, operands, strict=True)):
         image = encoding.image(
-            [size if stretches[own][1][position] else 1 for size, own in zip(frame, origins, strict=True)]
+            [size if stretches[origin][1][position] else 1 for size, origin in zip(frame, origins, strict=True)]
         )
         if isinstance(value, View):
             layer_operands.append(image)
@@ -226,7 +228,7 @@ def _folded_affine(builder: Builder, data: ops.Operand, factors: Array, offsets:
     shape = np.broadcast_shapes(factors.shape, offsets.shape, (1,) * len(data.shape))
     if any(size > 1 and view.axes[axis] != ((channels, 1),) for axis, size in enumerate(shape)):
         return None
-    factors, offsets = (np.broadcast_to(own.ravel(), channels) for own in (factors, offsets))
+    factors, offsets = (np.broadcast_to(numbers.ravel(), channels) for numbers in (factors, offsets))
     weights = layer.weights
     values = weights.values * factors.reshape(-1, *[1] * (weights.values.ndim - 1))
     bias = offsets if weights.bias is None else weights.bias * factors + offsets
@@ -237,7 +239,7 @@ def _folded_affine(builder: Builder, data: ops.Operand, factors: Array, offsets:
 
 def batch_norm(builder: Builder, spec: ops.BatchNorm) -> View:
     scale, bias, mean, variance = (
-        builder.real_values(own).astype(np.float64) for own in (spec.scale, spec.bias, spec.mean, spec.variance)
+        builder.real_values(operand).astype(np.float64) for operand in (spec.scale, spec.bias, spec.mean, spec.variance)
     )
     factors = scale / np.sqrt(variance + spec.epsilon)
     offsets = bias - mean * factors
@@ -272,7 +274,7 @@ def reduce(builder: Builder, spec: ops.Reduce) -> View:
     source = builder.arrange(source, order)
     stretches = _stretches(source.shape, order, [shape])
     frame, origins = as_image([size for size, _ in stretches], builder.image(source))
-    reduced = [size if stretches[own][1][0] else 1 for size, own in zip(frame, origins, strict=True)]
+    reduced = [size if stretches[origin][1][0] else 1 for size, origin in zip(frame, origins, strict=True)]
     function: Any = spec.kind
     tensor = builder.emit(Reduce(given.image(frame), made.image(reduced), function), [source])
     return View.dense(tensor, made, shape, order)

@@ -16,7 +16,7 @@ def real_values(stored: Array, quantisation: Quantisation | None) -> Array:
     if quantisation is None or stored.dtype.kind == "f":
         return stored.astype(np.float32)
     shape = [-1 if axis == quantisation.axis else 1 for axis in range(stored.ndim)] if quantisation.scales[1:] else []
-    zero_points, scales = (np.reshape(own, shape) for own in (quantisation.zero_points, quantisation.scales))
+    zero_points, scales = (np.reshape(numbers, shape) for numbers in (quantisation.zero_points, quantisation.scales))
     return np.asarray((stored.astype(np.int64) - zero_points) * scales, np.float32)
 
 

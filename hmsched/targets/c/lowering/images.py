@@ -15,8 +15,8 @@ def planar_images(graph: Graph, specs: Sequence[ops.Spec]) -> tuple[frozenset[st
     planar: list[str] = []
     other: list[str] = []
     for spec in specs:
-        operands = [own for own in (*spec.inputs, *spec.outputs) if own.name in graph.tensors]
-        alike = [own.name for own in operands if spec.outputs and len(own.shape) == len(spec.y.shape) > 2]
+        operands = [operand for operand in (*spec.inputs, *spec.outputs) if operand.name in graph.tensors]
+        alike = [operand.name for operand in operands if spec.outputs and len(operand.shape) == len(spec.y.shape) > 2]
         if isinstance(spec, ops.Sliding | ops.Blocks):
             (other if spec.channels_last else planar).extend(alike)
         elif isinstance(spec, ops.BatchNorm) or (isinstance(spec, ops.Reduce) and spec.is_pool):
@@ -26,7 +26,7 @@ def planar_images(graph: Graph, specs: Sequence[ops.Spec]) -> tuple[frozenset[st
                 neighbours[name].append(alike[0])
                 neighbours[alike[0]].append(name)
         elif isinstance(spec, ops.Transpose | ops.Reshape | ops.Dense):
-            other += [own.name for own in operands]
+            other += [operand.name for operand in operands]
 
     def reached(names: list[str]) -> frozenset[str]:
         found = set(names)

@@ -15,7 +15,7 @@ from hmsched.targets.c.lowering.views import Encoding, View, as_image
 
 def select(builder: Builder, source: View, places: Mapping[int, Sequence[int]], fill: float = 0) -> View:
     """Take these places along each of these axes. `FILL` stands for a place that holds `fill`."""
-    changed = {axis: list(own) for axis, own in places.items() if list(own) != list(range(source.shape[axis]))}
+    changed = {axis: list(taken) for axis, taken in places.items() if list(taken) != list(range(source.shape[axis]))}
     if not changed:
         return source
     order = source.order
@@ -26,15 +26,23 @@ def select(builder: Builder, source: View, places: Mapping[int, Sequence[int]], 
         if earlier and earlier[0].result.shape == layer.source.shape:
             layer, view = _composed(earlier[0], layer), replace(view, tensor=earlier[1].tensor)
         earlier = layer, view
-        shape = [len(changed[axis]) if own == axis else size for own, size in enumerate(view.shape)]
+        shape = _resized(view.shape, axis, len(changed[axis]))
         view = View.dense(builder.emit(layer, [view]), view.encoding, shape, order)
     return view
+
+
+def _resized(shape: Sequence[int], axis: int, size: int) -> tuple[int, ...]:
+    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 def _around(shape: Sequence[int], order: Sequence[int], axis: int) -> tuple[int, int, int]:
     """How many places lie outside an axis, along it and inside it."""
     position = order.index(axis)
-    return prod(shape[own] for own in order[:position]), shape[axis], prod(shape[own] for own in order[position + 1 :])
+    return (
+        prod(shape[other] for other in order[:position]),
+        shape[axis],
+        prod(shape[other] for other in order[position + 1 :]),
+    )
 
 
 def _frame(like: Image, outer: int, size: int, inner: int) -> tuple[list[int], int, int]:
@@ -84,16 +92,16 @@ def join(builder: Builder, parts: Sequence[View | Array], axis: int) -> View:
     frame, image_axis, width = _frame(builder.image(builder.arrange(lead, order)), outer, size, inner)
 
     def image(size: int) -> Image:
-        return encoding.image([size * width if own == image_axis else frame[own] for own in range(3)])
+        return encoding.image(_resized(frame, image_axis, size * width))
 
     def operand(part: View | Array) -> Image | Constant:
-        own = image(part.shape[axis])
-        return own if isinstance(part, View) else Constant(own, part.transpose(order).reshape(own.shape))
+        seen = image(part.shape[axis])
+        return seen if isinstance(part, View) else Constant(seen, part.transpose(order).reshape(seen.shape))
 
     total = sum(part.shape[axis] for part in parts)
     layer = Concat(tuple(map(operand, parts)), image(total), (0, 1, 2)[image_axis])
     tensor = builder.emit(layer, [builder.arrange(view, order) for view in views])
-    return View.dense(tensor, encoding, [total if own == axis else size for own, size in enumerate(lead.shape)], order)
+    return View.dense(tensor, encoding, _resized(lead.shape, axis, total), order)
 
 
 def concat(builder: Builder, spec: ops.Concat) -> View:
@@ -104,7 +112,7 @@ def concat(builder: Builder, spec: ops.Concat) -> View:
 def stack(builder: Builder, spec: ops.Spec) -> View:
     """TFLite's PACK."""
     axis = _axis_of(builder, len(spec.y.shape))
-    shape = [1 if own == axis else size for own, size in enumerate(spec.y.shape)]
+    shape = _resized(spec.y.shape, axis, 1)
     parts = _parts(builder, spec.inputs, spec.y)
     return join(builder, [builder.reshape(p, shape) if isinstance(p, View) else p.reshape(shape) for p in parts], axis)
 
@@ -119,17 +127,17 @@ def _parts(builder: Builder, operands: Sequence[ops.Operand], result: ops.Operan
     encoding = builder.working_encoding(result)
     copies_bytes = encoding.quantised and (builder.rounding == "tflite" or result.scaling is None)
     if copies_bytes and result.scaling is None:
-        encoding = next(builder.view(own) for own in operands if not builder.is_constant(own)).encoding.stored_as(
-            "int8"
-        )
+        encoding = next(
+            builder.view(operand) for operand in operands if not builder.is_constant(operand)
+        ).encoding.stored_as("int8")
 
     def part(operand: ops.Operand) -> View | Array:
         if not builder.is_constant(operand):
-            own = builder.view(operand).encoding.stored_as("int8") if copies_bytes else encoding
-            return replace(builder.data(operand, own), encoding=encoding)
+            stored = builder.view(operand).encoding.stored_as("int8") if copies_bytes else encoding
+            return replace(builder.data(operand, stored), encoding=encoding)
         if copies_bytes:
-            stored = builder.graph.array(operand.name)
-            return (stored.astype(np.int16) - (128 if operand.dtype == "uint8" else 0)).astype(np.int8)
+            values = builder.graph.array(operand.name)
+            return (values.astype(np.int16) - (128 if operand.dtype == "uint8" else 0)).astype(np.int8)
         return encoding.encode(builder.real_values(operand))
 
     return list(map(part, operands))
@@ -179,9 +187,9 @@ def pad(builder: Builder, spec: ops.Pad) -> View:
     keeps_scale = result.quantised and (builder.rounding == "tflite" or spec.y.scaling is None)
     source = builder.data(spec.x, None if keeps_scale else result.stored_as("int8"))
     fill = spec.value + result.stored_as(source.encoding.type).zero_point - result.zero_point
-    if spec.mode == "constant" and all(min(own) >= 0 for own in spec.amounts):
+    if spec.mode == "constant" and all(min(both) >= 0 for both in spec.amounts):
         builder.paddings[spec.y.name] = Padding(source, spec.amounts, fill)
-    places = {axis: _padded(spec.x.shape[axis], *own, spec.mode) for axis, own in enumerate(spec.amounts)}
+    places = {axis: _padded(spec.x.shape[axis], *both, spec.mode) for axis, both in enumerate(spec.amounts)}
     return select(builder, source, places, fill)
 
 
@@ -215,7 +223,7 @@ def space_to_batch(builder: Builder, spec: ops.Spec) -> View:
     """With `batch_to_space` around a convolution, it is how a converter may spell a dilated one."""
     sizes, amounts = _blocks_and_margins(builder, spec)
     source = builder.data(spec.x)
-    places = {axis: _padded(spec.x.shape[axis], *own, "constant") for axis, own in enumerate(amounts, 1)}
+    places = {axis: _padded(spec.x.shape[axis], *both, "constant") for axis, both in enumerate(amounts, 1)}
     padded, count = select(builder, source, places, source.encoding.zero_point), len(sizes)
     split = [part for size, block in zip(spec.y.shape[1:], sizes, strict=False) for part in (size, block)]
     order = (*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), 2 * count + 1)
@@ -237,5 +245,5 @@ def batch_to_space(builder: Builder, spec: ops.Spec) -> View:
 def _blocks_and_margins(builder: Builder, spec: ops.Spec) -> tuple[list[int], list[tuple[int, int]]]:
     if not all(map(builder.is_constant, spec.inputs[1:])):
         raise NotCovered("its blocks are computed at run time")
-    sizes, margins = (builder.graph.array(own.name) for own in spec.inputs[1:])
+    sizes, margins = (builder.graph.array(operand.name) for operand in spec.inputs[1:])
     return sizes.tolist(), [(before, after) for before, after in margins.reshape(-1, 2).tolist()]

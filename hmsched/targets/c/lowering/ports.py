@@ -70,9 +70,9 @@ class Ports:
         """What a float input is quantised to, if nothing sees it before that but to move it."""
         graph, names = self.builder.graph, [name]
         found: set[Encoding | None] = set()
-        for own in names:
-            for spec in (specs[reader] for reader in graph.readers[own]):
-                if isinstance(spec, _MOVES) and spec.x.name == own:
+        for moved in names:
+            for spec in (specs[reader] for reader in graph.readers[moved]):
+                if isinstance(spec, _MOVES) and spec.x.name == moved:
                     names += [result.name for result in spec.outputs]
                 else:
                     quantises = isinstance(spec, ops.Quantise) and spec.y.dtype in TYPES

@@ -61,5 +61,5 @@ def _as_move(layer: Layer) -> Move | None:
     stretch = range(first, first + len(layer.rows)), range(source.width), range(source.channels)
     if (layer.rows, layer.columns, layer.channels) != tuple(map(tuple, stretch)):
         return None
-    given, made = (replace(own, height=1, width=1, channels=prod(own.shape)) for own in (source, layer.result))
+    given, made = (replace(image, height=1, width=1, channels=prod(image.shape)) for image in (source, layer.result))
     return Move(given, made, first * source.row_length)
