@@ -17,7 +17,7 @@ def validity(plan: Plan) -> str:
                 f"{printable(plan.model)} as it is needs {_bytes(stock.ram_bytes)} of RAM."
             )
     if not target_of(plan).keeps_nodes:
-        return f"These figures hold for the code that `hmsched compile` writes for {printable(plan.model)}."
+        return f"These figures hold for the code that hmsched compile writes for {printable(plan.model)}."
     return f"These figures hold for {printable(plan.model)} in this plan's order, as -o writes it."
 
 

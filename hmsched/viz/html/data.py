@@ -58,6 +58,7 @@ def report_data(plan: Plan) -> dict[str, Any]:
         },
         "outputs": [number_of[name] for name in plan.outputs if name in number_of],
         "buffers": list(map(buffer_row, plan.buffers)),
+        "cascades": [[cascade.first, cascade.last] for cascade in plan.cascades],
         "overlaps": outlines.shared,
         "outlines": [[box.first, box.last] for box in outlines.boxes.values()] if outlines.shared else [],
         "peaks": _peaks(plan, buffer_row),
@@ -71,7 +72,8 @@ def _step_row(step: Step) -> Row:
 
 
 def _tensor_row(tensor: PlacedTensor) -> Row:
-    return [as_typed(tensor.name), shape_of(tensor), tensor.dtype, tensor.bytes, tensor.offset]
+    offset = None if tensor.memory == "slow" else tensor.offset  # the page's offsets are the arena's
+    return [as_typed(tensor.name), shape_of(tensor), tensor.dtype, tensor.bytes, offset]
 
 
 def _peaks(plan: Plan, buffer_row: Callable[[PlacedBuffer], Row]) -> list[dict[str, Any]]:

@@ -67,6 +67,7 @@ for (const plot of [timeline, arena]) {
 }
 
 byId("timeline-legend").append(...data.curves.map(legendEntry));
+if (!data.cascades.length) byId("cascade-key").remove();
 if (!overlaps.length) byId("overlap-key").remove();
 showPeaks();
 showModules();

@@ -157,12 +157,21 @@ const timeline = new Plot("timeline", "Live memory");
 const arena = new Plot("arena", "Offset");
 const highestShown = (sizes) => sizes.slice(view.first + 1, view.last + 2).reduce((a, b) => Math.max(a, b), 1);
 
+function paintCascades(plot) {
+  plot.pen.fillStyle = plot.color("cascade");
+  for (const [first, last] of data.cascades) {
+    const [left, right] = [plot.x(first - 0.5), plot.x(last + 0.5)];
+    plot.pen.fillRect(left + 1, MARGIN.top, Math.max(right - left - 2, 1), plot.height);
+  }
+}
+
 function paintTimeline() {
   const curves = data.curves.filter((curve) => !hiddenCurves.has(curve));
   const highest = Math.max(...curves.map((curve) => highestShown(curve.live)));
   const levels = curves.filter((curve) => !curve.live.length && curve.bytes <= TALLEST_BUDGET * highest);
   timeline.paint(1.06 * Math.max(highest, ...levels.map((curve) => curve.bytes)), () => {
     const { pen } = timeline;
+    paintCascades(timeline);
     timeline.area(planned.live, "area");
     pen.fillStyle = timeline.color("scratch");
     for (const buffer of buffers.filter((each) => !each.tensors.length && isLive(view, each.first))) {
@@ -179,6 +188,7 @@ function paintTimeline() {
 
 function paintArena() {
   arena.paint(showsAll() ? data.arenaTop : 1.06 * highestShown(data.skyline), () => {
+    paintCascades(arena);
     arena.area(data.skyline, "waste");
     arena.level({ bytes: data.arenaBytes, kind: "bound" });
     const isInView = (box) => box.first < view.last + 1 && box.last > view.first - 1;
