@@ -3,7 +3,7 @@
 import pytest
 
 import hmsched
-from hmsched.plans.buffers import live_buffers, skyline
+from hmsched.plans.buffers import live_buffers, skyline, unshared_bytes
 from hmsched.viz.modules import module_tree
 from hmsched.viz.peaks import next_peaks
 
@@ -12,7 +12,7 @@ from support import model, random_model
 
 def held_bytes(plan):
     blocks = plan.buffers
-    return [sum(block.bytes for block in live_buffers(blocks, step)) for step in range(len(plan.steps))]
+    return [sum(unshared_bytes(live_buffers(blocks, step))) for step in range(len(plan.steps))]
 
 
 def test_the_blocks_at_a_step_add_up_to_its_live_bytes(corner, winograd):

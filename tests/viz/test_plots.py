@@ -52,11 +52,11 @@ def test_the_timeline_holds_three_orders_the_bound_and_the_budget(cells):
     assert (lines["lower bound"][0], lines["budget"][0]) == (plan.peak_lower_bound, 50_000)
 
 
-def test_the_unfused_orders_of_a_fused_plan_are_scaled_and_keep_their_peaks():
+def test_the_unfused_curve_of_a_fused_plan_is_scaled_and_keeps_its_peaks():
     plan = hmsched.plan(ROOT / "models" / "mobilenet_v2.onnx", fuse=True)
-    unfused = plan.baselines["file"].live_bytes
-    plan = replace(plan, baselines={"file": replace(plan.baselines["file"], live_bytes=(*unfused[:-1], 2**30))})
-    line = lines_by_name(timeline_figure(plan))["file"]
+    unfused = plan.baselines["unfused"].live_bytes
+    ends_high = replace(plan.baselines["unfused"], live_bytes=(*unfused[:-1], 2**30))
+    line = lines_by_name(timeline_figure(replace(plan, baselines={"unfused": ends_high})))["unfused"]
     assert len(unfused) > len(plan.steps) and f"{len(unfused)} steps, scaled" in line.get_label()
     assert line.get_ydata()[-1] == 1024  # MiB, at the last step
 
