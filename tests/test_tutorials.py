@@ -13,9 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.tflite.flat import needs_interpreter
-
 from support import ROOT
+from tflite_files import needs_interpreter
 
 BLOCK = re.compile(r"(?:as `(\S+)`:\n\n)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 INSTALLS = ("pip ", "make ", "python3 -m venv", "sudo ")

@@ -7,7 +7,8 @@ from onnx import numpy_helper
 from rewrite.fit_support import CHAIN, filled, tflite_chain
 
 import hmsched
-from tests.tflite.flat import build, needs_interpreter
+
+from tflite_files import build, needs_interpreter
 
 # The last layer hides any change, as a saturated classifier does.
 HIDDEN = CHAIN.replace("y = Conv(c, wo)", "d = Conv(c, wo)  y = Sub(d, d)")

@@ -5,9 +5,9 @@ import json
 import pytest
 
 import hmsched
-from tests.tflite.flat import needs_interpreter
 
 from support import ROOT, SHARED, needs_shared, shared_json
+from tflite_files import needs_interpreter
 
 EXAMPLE = ROOT / "models" / "mobilenet_int8.tflite"
 

@@ -7,11 +7,11 @@ from itertools import pairwise
 import numpy as np
 import onnx
 import pytest
-from random_onnx import assert_same_outputs, outline, random_network
 
 import hmsched
 from hmsched.graph.onnx.opsets import CHANGES, NEWEST_OPSET, raise_opset
 
+from random_onnx import assert_same_outputs, outline, random_network
 from support import model, run_onnx
 
 SEEDS = int(os.environ.get("HMSCHED_SEEDS", "100"))

@@ -12,9 +12,9 @@ from hmsched.graph import ops
 from hmsched.graph.core import Quantisation
 from hmsched.graph.specs import quantisation_of, spec_of
 from hmsched.graph.window import Window
-from tests.tflite.flat import Net, build
 
 from support import model
+from tflite_files import Net, build
 
 SCALES = "float s = {0.5}, int8 z = {3}, float[2] ws = {0.25, 0.125}, int8[2] wz = {0, 0}"
 WEIGHTS = "[2,1,3,3] w = {" + ",".join("1" * 18) + "}"

@@ -10,9 +10,9 @@ from hmsched.graph.edit import Editor
 from hmsched.graph.tflite.parsing import parse_model
 from hmsched.graph.window import Span
 from hmsched.graph.writing import dialect_of
-from tests.tflite.flat import Net, build, streaming
 
 from support import SHARED, model, needs_shared, run_onnx
+from tflite_files import Net, build, streaming
 
 
 def test_an_unknown_onnx_operator_is_written_as_it_was_read():

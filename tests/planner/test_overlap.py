@@ -4,13 +4,13 @@ import random
 from dataclasses import replace
 
 import pytest
-from copying_models import copying_model
 
 import hmsched
 from hmsched.memory import REUSE
 from hmsched.plans.checker import faults
 from hmsched.targets import TARGETS
 
+from copying_models import copying_model
 from support import all_orders, corpus_model, model, moved, needs_shared
 
 JOIN = """(float[1,2,8,8] x) => (float[1,6,8,8] y) {

@@ -14,7 +14,6 @@ from pathlib import Path
 import interface
 import numpy as np
 import onnx
-
 from tests.tflite import flat
 
 from support import model, random_model

@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 import hmsched
-from tests.tflite.flat import needs_interpreter
 
 from support import ROOT
+from tflite_files import needs_interpreter
 
 STORED = ROOT / "tests" / "release" / "stored"
 COMMANDS = json.loads((STORED / "commands.json").read_text(encoding="utf-8"))

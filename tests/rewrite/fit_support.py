@@ -17,9 +17,9 @@ from hmsched.rewrite.tiling.rules import SUMMED
 from hmsched.rewrite.tiling.schedule import Bands, Strips
 from hmsched.rewrite.versions import Setting, Version
 from hmsched.targets import target_for
-from tests.tflite.networks import Grower
 
 from support import model
+from tflite_networks import Grower
 
 
 def version_of(source, **options):

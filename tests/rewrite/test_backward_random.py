@@ -7,11 +7,11 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from random_onnx import assert_same_outputs, outline, random_network
 
 import hmsched
 
 import support
+from random_onnx import assert_same_outputs, outline, random_network
 from support import run_onnx
 
 SEEDS = int(os.environ.get("HMSCHED_SEEDS", "120"))

@@ -8,15 +8,15 @@ import random
 
 import onnx
 import pytest
-from random_onnx import assert_same_outputs, outline, random_network
 from rewrite.fit_support import profile_of, random_candidate, tiled
 
 import hmsched
 from hmsched.targets.tflm.interpreter import Job, run_jobs
-from tests.tflite.flat import ARENA, build, needs_interpreter
-from tests.tflite.networks import random_cnn, random_feeds, random_program
 
+from random_onnx import assert_same_outputs, outline, random_network
 from support import run_onnx
+from tflite_files import ARENA, build, needs_interpreter
+from tflite_networks import random_cnn, random_feeds, random_program
 
 SEEDS = int(os.environ.get("HMSCHED_SEEDS", 60))
 BATCH = 30

@@ -10,10 +10,10 @@ from rewrite.fit_support import candidates_of, profile_of, tflite_chain, tiled
 
 import hmsched
 from hmsched.targets.tflm.interpreter import Job, run_jobs
-from tests.tflite.flat import ARENA, Net, build, needs_interpreter
-from tests.tflite.networks import random_cnn, random_feeds
 
 from support import SHARED, needs_shared
+from tflite_files import ARENA, Net, build, needs_interpreter
+from tflite_networks import random_cnn, random_feeds
 
 DSP = "tflm-cmsis-dsp"
 

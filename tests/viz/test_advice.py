@@ -7,9 +7,9 @@ import onnx
 import pytest
 
 import hmsched
-from tests.tflite.flat import Net, build
 
 from support import model
+from tflite_files import Net, build
 
 JOINED = """(float[1,4,side,side] x) => (y) <int64[4] s = {16, 4, 1, 1}> { w = ConstantOfShape(s)
     a = Conv(x, w)  b = Conv(x, w)  c = Concat<axis=1>(a, b)  y = GlobalAveragePool(c) }"""

@@ -14,9 +14,9 @@ from hmsched.viz.peaks import next_peaks
 from hmsched.viz.report import note_lines
 from hmsched.viz.verdict import figures
 from models.scale import wired_stack
-from tests.tflite.flat import build, streaming
 
 from support import model
+from tflite_files import build, streaming
 
 
 @pytest.fixture(scope="module")

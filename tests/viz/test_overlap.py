@@ -8,10 +8,10 @@ import hmsched
 from hmsched.viz.arena_map import arena_figure
 from hmsched.viz.modules import module_tree
 from hmsched.viz.outlines import outlines_of
-from tests.tflite.flat import build
-from tests.tflite.networks import random_cnn
 
 from support import model
+from tflite_files import build
+from tflite_networks import random_cnn
 
 JOIN = "(float[16] a, float[32] b) => (float[48] y) { y = Concat<axis=0>(a, b) }"
 

@@ -15,8 +15,7 @@ Values = dict[str, Array]
 def in_tflite_micro(graph: Graph, feeds: Sequence[Values], names: Sequence[str]) -> list[Values]:
     """For each invocation, these tensors. The interpreter keeps its variables from one to the next."""
     from hmsched.graph.tflite.parsing import parse_model
-    from hmsched.targets.tflm.interpreter import Job, ample_arena, run_jobs
-    from hmsched.targets.tflm.verification import LONGEST_RUN
+    from hmsched.targets.tflm.interpreter import LONGEST_RUN, Job, ample_arena, run_jobs
 
     assert graph.source is not None
     model = parse_model(graph.source.data)

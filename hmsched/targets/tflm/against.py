@@ -10,9 +10,9 @@ from hmsched.graph.tflite.model import Model, Subgraph
 from hmsched.graph.tflite.operators import PARTIAL_WRITERS
 from hmsched.graph.tflite.parsing import parse_model
 from hmsched.plans import Plan, Verification
-from hmsched.targets.tflm.interpreter import Job, ample_arena, run_jobs
+from hmsched.targets.tflm.interpreter import LONGEST_RUN, Job, ample_arena, run_jobs
 from hmsched.targets.tflm.planned_file import PlannedFile
-from hmsched.targets.tflm.verification import LONGEST_RUN, feeds_for, is_watchable
+from hmsched.targets.tflm.verification import feeds_for, is_watchable
 
 
 def compare_tflite(plan: Plan, original: Graph, given: Mapping[str, Any]) -> Verification:

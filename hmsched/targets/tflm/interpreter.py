@@ -15,6 +15,7 @@ from hmsched.graph.tflite.model import LARGEST_ARENA, Model
 from hmsched.units import round_up
 
 INSTALL = "add the extra hmsched[tflm] with `pip install tflite-micro` (Linux on x86-64)"
+LONGEST_RUN = 600  # seconds, for a job that computes a whole model
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,17 @@
 The sizes are those of the runtime's structs, and were checked against its allocations on emulated cores.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 from math import prod
-from typing import TypeVar
 
 from hmsched.graph import Tensor
 from hmsched.graph.core import size_in_bytes
 from hmsched.graph.ops import Dense
 from hmsched.graph.tflite.operators import DETECTION, KNOWN, STRETCHED
+from hmsched.graph.traits import by_operator
 from hmsched.targets.tflm.cmsis import has_kernel_sums, keeps_kernel_sums
 from hmsched.targets.tflm.kernels import WORD_BYTES, Call
-
-_Value = TypeVar("_Value")
 
 
 class Cause(StrEnum):
@@ -36,10 +34,6 @@ _CIRCULAR_BUFFER_BYTES = 24  # the Signal library's header of one
 _SOFTMAX_TABLE_BYTES = 2 * 513
 _LSTM_GATE_SUMS = 8  # four gates, each with weights for the input and for the hidden state
 _LSTM_HIDDEN_STATE = 18  # its slot among the inputs
-
-
-def by_operator(rows: Mapping[str, _Value]) -> dict[str, _Value]:
-    return {op: value for ops, value in rows.items() for op in ops.split()}
 
 
 _REDUCERS = "MEAN REDUCE_ALL REDUCE_MAX REDUCE_MIN SUM"

@@ -12,8 +12,8 @@ from hmsched.graph import Graph, Tensor
 from hmsched.graph.core import Quantisation
 from hmsched.graph.ops import Conv
 from hmsched.graph.tflite.operators import ARGUMENTS, DETECTION, HAS_INTERMEDIATES, KNOWN
+from hmsched.graph.traits import by_operator
 from hmsched.targets.tflm.cmsis import row_is_refused
-from hmsched.targets.tflm.kernel_data import by_operator
 from hmsched.targets.tflm.kernels import Call, Kernels
 from hmsched.targets.tflm.scratch import requests_of
 from hmsched.units import format_shape

@@ -131,7 +131,7 @@ def _overlap_target(graph: Graph) -> str | None:
 
 
 def _is_tflite(graph: Graph | None) -> bool:
-    return bool(graph and graph.source and graph.source.format == "tflite")
+    return graph is not None and graph.file_format == "tflite"
 
 
 TFLM_TARGETS = tuple(map(Micro, KERNELS))

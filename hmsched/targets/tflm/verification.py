@@ -13,7 +13,7 @@ from hmsched.graph.tflite.model import OUTER_WEIGHTS, Subgraph
 from hmsched.graph.tflite.operators import PARTIAL_WRITERS
 from hmsched.plans import Plan
 from hmsched.plans.verdict import Verification
-from hmsched.targets.tflm.interpreter import Job, Run, ample_arena, run_jobs
+from hmsched.targets.tflm.interpreter import LONGEST_RUN, Job, Run, ample_arena, run_jobs
 from hmsched.targets.tflm.kernels import ALIGNMENT, KERNELS, REFERENCE
 from hmsched.targets.tflm.planned_file import PlannedFile
 from hmsched.targets.tflm.refusals import refusals
@@ -23,7 +23,6 @@ from hmsched.units import format_shape, round_up
 _Array = np.ndarray[Any, Any]
 _Feeds = list[dict[int, _Array]]
 _INVOCATIONS, _INVOCATIONS_WITH_STATE = 3, 20
-LONGEST_RUN = 600  # seconds
 _UNWATCHED_TYPES = ("resource", "int4", "int2", "uint4")
 
 

@@ -8,9 +8,9 @@ import pytest
 import hmsched
 from hmsched import Error
 from tests.targets.tflm.test_kernels import SIZED
-from tests.tflite.flat import Net, branchy, build, counting, random_nets, streaming
 
 from support import model
+from tflite_files import Net, branchy, build, counting, random_nets, streaming
 
 
 def chain(op="TANH", **keywords):

@@ -5,10 +5,10 @@ import random
 from math import prod
 
 import onnx
-import random_onnx
 
-from tests.tflite.flat import build
-from tests.tflite.networks import random_cnn
+import random_onnx
+from tflite_files import build
+from tflite_networks import random_cnn
 
 _UNCOVERED = (random_onnx.lp_pool, random_onnx.other_norm)
 LAYERS = {layer: weight for layer, weight in random_onnx.LAYERS.items() if layer not in _UNCOVERED}

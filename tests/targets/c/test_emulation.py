@@ -8,7 +8,8 @@ import pytest
 import hmsched
 from hmsched.targets.c import verification
 from tests.targets.c.single_layers import needs_qemu
-from tests.tflite.flat import Net, build, needs_interpreter
+
+from tflite_files import Net, build, needs_interpreter
 
 
 @pytest.fixture

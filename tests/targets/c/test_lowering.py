@@ -5,9 +5,9 @@ import onnx
 import pytest
 
 import hmsched
-from tests.tflite.flat import Net, build, needs_interpreter
 
 from support import model
+from tflite_files import Net, build, needs_interpreter
 
 
 def with_weights(proto, **shapes):

@@ -4,7 +4,8 @@ import pytest
 
 import hmsched
 from tests.targets.c.random_models import random_case
-from tests.tflite.flat import needs_interpreter
+
+from tflite_files import needs_interpreter
 
 # Seeds whose networks the kernels cover: the generator also draws cubic resizes, and sizes that runtimes disagree on.
 SEEDS = {

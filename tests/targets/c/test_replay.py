@@ -8,9 +8,9 @@ import hmsched
 from hmsched.planner.target import Trial
 from hmsched.plans import Cascade
 from hmsched.targets import TARGETS
-from tests.tflite.flat import needs_interpreter
 
 from support import ROOT, moved, swapped
+from tflite_files import needs_interpreter
 
 EXAMPLE = ROOT / "models" / "mobilenet_int8.tflite"
 

@@ -10,7 +10,8 @@ from hmsched.targets.c import layers
 from hmsched.targets.c.layers import Constant, Sampling
 from tests.targets.c.random_layers import Maker
 from tests.targets.c.single_layers import run_layers, values_for
-from tests.tflite.flat import Net, build, needs_interpreter
+
+from tflite_files import Net, build, needs_interpreter
 
 ACTIVATIONS = {(-inf, inf): 0, (0.0, inf): 1, (-1.0, 1.0): 2, (0.0, 6.0): 3}
 VALID = 1

@@ -7,12 +7,12 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import numpy_helper
-from random_onnx import random_network
 
 import hmsched
 from benchmarks.profiling import profiled
 from hmsched.run.samples import seeded_inputs
 
+from random_onnx import random_network
 from support import ROOT, model, random_model, run_onnx
 
 TIED = "(int64[n] ids) => (float[n,64] y) { e = Gather(table, ids) t = Transpose(table) y = MatMul(e, t) }"

@@ -8,9 +8,9 @@ import hmsched
 from hmsched.targets.tflm.kernels import Kernels
 from hmsched.targets.tflm.scratch import scratch_requests
 from tests.targets.tflm.test_kernels import svdf
-from tests.tflite.flat import Net, build
 
 from support import model
+from tflite_files import Net, build
 
 CONV, DEPTHWISE = ("CONV_2D", "Conv2DOptions"), ("DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions")
 DENSE, TRANSPOSED = ("FULLY_CONNECTED", "FullyConnectedOptions"), ("TRANSPOSE_CONV", "TransposeConvOptions")

@@ -10,7 +10,8 @@ from hmsched.targets.tflm.interpreter import run_jobs
 from hmsched.targets.tflm.scratch import _BY_KERNEL
 from hmsched.targets.tflm.sharing import OVERWRITERS, VIEWS
 from hmsched.targets.tflm.verification import verify_tflite
-from tests.tflite.flat import Net, both, build, needs_interpreter
+
+from tflite_files import Net, both, build, needs_interpreter
 
 pytestmark = needs_interpreter
 

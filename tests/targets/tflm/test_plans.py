@@ -11,9 +11,9 @@ from hmsched import Error
 from hmsched.graph.tflite.parsing import items, parse_model
 from hmsched.targets.tflm.interpreter import run_jobs
 from hmsched.targets.tflm.planned_file import PlannedFile
-from tests.tflite.flat import Net, both, branchy, build, counting, needs_interpreter, random_nets, streaming
 
 from support import model
+from tflite_files import Net, both, branchy, build, counting, needs_interpreter, random_nets, streaming
 
 
 @pytest.fixture

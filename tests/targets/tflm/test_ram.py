@@ -12,11 +12,11 @@ from hmsched.targets.tflm.kernel_data import MEASURED
 from hmsched.targets.tflm.kernels import KERNELS
 from hmsched.targets.tflm.tail import tail_of
 from tests.targets.tflm.test_cmsis import quantised_convolution
-from tests.tflite.flat import Net, build, streaming
-from tests.tflite.networks import random_program
-from tests.tflite.operators import sample
 
 from support import SHARED, needs_shared, shared_json
+from tflite_files import Net, build, streaming
+from tflite_networks import random_program
+from tflite_operators import sample
 
 EMULATED = list(csv.DictReader(Path(__file__).with_name("emulated.csv").read_text(encoding="utf-8").splitlines()))
 

@@ -9,9 +9,10 @@ import hmsched
 from hmsched.targets.tflm.interpreter import Job, run_jobs
 from hmsched.targets.tflm.planned_file import PlannedFile
 from hmsched.targets.tflm.writing import planned_bytes
-from tests.tflite.flat import ARENA, Net, build, needs_interpreter
-from tests.tflite.networks import random_cnn, random_feeds, random_program
-from tests.tflite.operators import svdf
+
+from tflite_files import ARENA, Net, build, needs_interpreter
+from tflite_networks import random_cnn, random_feeds, random_program
+from tflite_operators import svdf
 
 SEEDS = range(int(os.environ.get("HMSCHED_SEEDS", "30")))
 OPTIONS = [{}, {}, {"reuse": "none"}, {"reuse": "hmcos"}, {"scheduler": "rpo"}, {"allocator": "hmcos"}]

@@ -8,8 +8,9 @@ import hmsched
 from hmsched.targets.tflm.interpreter import Job, run_jobs
 from hmsched.targets.tflm.kernels import KERNELS
 from hmsched.targets.tflm.refusals import refusals
-from tests.tflite.flat import ARENA, Net, build, needs_interpreter
-from tests.tflite.operators import ACTIVE, BUILDERS, IMAGE, SAME_PADDING, plain, sample
+
+from tflite_files import ARENA, Net, build, needs_interpreter
+from tflite_operators import ACTIVE, BUILDERS, IMAGE, SAME_PADDING, plain, sample
 
 LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 

@@ -11,9 +11,9 @@ from hmsched.targets.tflm import interpreter
 from hmsched.targets.tflm.head import Head
 from hmsched.targets.tflm.interpreter import Job, run_jobs
 from hmsched.targets.tflm.verification import verify_tflite
-from tests.tflite.flat import ARENA, Net, branchy, build, counting, feeds, needs_interpreter, streaming
 
 from support import SHARED, needs_shared, shared_json
+from tflite_files import ARENA, Net, branchy, build, counting, feeds, needs_interpreter, streaming
 
 
 def moved(plan, **offsets):

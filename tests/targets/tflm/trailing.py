@@ -2,8 +2,8 @@
 
 import random
 
-from tests.tflite.flat import build
-from tests.tflite.networks import Grower
+from tflite_files import build
+from tflite_networks import Grower
 
 KINDS = [
     "conv",

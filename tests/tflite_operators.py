@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from tests.tflite.flat import Net
+from tflite_files import Net
 
 TYPES = ("float32", "int8", "int16", "int32", "int64", "uint8", "bool", "float16", "uint32", "uint64")
 IMAGE = (1, 4, 6, 8)

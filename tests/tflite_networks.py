@@ -11,7 +11,7 @@ from math import prod
 
 import numpy as np
 
-from tests.tflite.flat import Net
+from tflite_files import Net
 
 SAME, VALID = 0, 1
 NONE, RELU, RELU6 = 0, 1, 3

@@ -12,10 +12,10 @@ from hmsched.targets import TARGETS
 from hmsched.targets.tflm.interpreter import Job, run_jobs
 from hmsched.targets.tflm.planned_file import PlannedFile
 from hmsched.targets.tflm.writing import planned_bytes
-from tests.tflite.flat import ARENA, Net, build, needs_interpreter
-from tests.tflite.networks import random_cnn, random_feeds
 
 from support import ROOT, SHARED, moved, needs_shared, shared_json
+from tflite_files import ARENA, Net, build, needs_interpreter
+from tflite_networks import random_cnn, random_feeds
 
 REFERENCE, DSP, MVE = ALL = ("tflm", "tflm-cmsis-dsp", "tflm-cmsis-mve")
 MEASURED = [name for name, rows in shared_json("device.json").items() if "overlap_head" in str(rows) and "/" in name]

@@ -9,9 +9,10 @@ from hmsched.graph.specs import spec_of
 from hmsched.plans.replay import first_spoiled_read
 from hmsched.targets import TARGETS
 from hmsched.targets.tflm.interpreter import Job, run_jobs
-from tests.tflite.flat import ARENA, Net, build, needs_interpreter
-from tests.tflite.networks import random_feeds
-from tests.tflite.trailing import KINDS, at_distance, single_operator
+from tests.targets.tflm.trailing import KINDS, at_distance, single_operator
+
+from tflite_files import ARENA, Net, build, needs_interpreter
+from tflite_networks import random_feeds
 
 REFERENCE, DSP, MVE = ALL = ("tflm", "tflm-cmsis-dsp", "tflm-cmsis-mve")
 
