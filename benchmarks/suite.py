@@ -82,14 +82,16 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join([line(header), "|---|" + "--:|" * (len(header) - 1), *map(line, rows)])
 
 
-def median_seconds(*works: Callable[[], object], runs: int = 5) -> list[float]:
-    """Each one's median wall time after a warm-up. They take turns, so that a machine's drift hits all alike."""
+def median_seconds(
+    *works: Callable[[], object], runs: int = 5, clock: Callable[[], float] = time.perf_counter
+) -> list[float]:
+    """Each one's median time after a warm-up. They take turns, so that a machine's drift hits all alike."""
     times: list[list[float]] = [[] for _ in works]
     for _ in range(runs + 1):
         for work, seconds in zip(works, times, strict=True):
-            start = time.perf_counter()
+            start = clock()
             work()
-            seconds.append(time.perf_counter() - start)
+            seconds.append(clock() - start)
     return [statistics.median(seconds[1:]) for seconds in times]
 
 

@@ -1,6 +1,7 @@
 """Plans put to work: verification, fusion and the executor's speed."""
 
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -25,7 +26,7 @@ def run(suite: Suite) -> str:
             "The arena in bytes, and the outcome of `hmsched verify --random-weights`, without and with `--fuse`.",
             table(["model", "arena", "verify", "fused arena", "verify", "saved"], map(_verified, suite.plannable)),
             "## The executor's speed",
-            "Milliseconds a run, the median of 15, beside one unoptimised session of the whole model.",
+            "Processor milliseconds a run, the median of 15, beside one unoptimised session of the whole model.",
             table(
                 ["model", "executor", "one session", "ratio"],
                 map(_timed, suite.named("resnet50", "mobilenet_v2", "darts_cifar", "minilm_l6") or suite.plannable),
@@ -62,5 +63,6 @@ def _timed(model: Model) -> list[object]:
         graph = hmsched.load(path, dims=model.dims)
         executor, session = Executor(hmsched.plan(graph)), runtime().InferenceSession(path, options)
     feeds = seeded_inputs(graph)
-    ours, theirs = median_seconds(partial(executor.run, feeds), partial(session.run, None, feeds), runs=15)
+    works = partial(executor.run, feeds), partial(session.run, None, feeds)
+    ours, theirs = median_seconds(*works, runs=15, clock=time.process_time)
     return [model.name, f"{1000 * ours:.1f}", f"{1000 * theirs:.1f}", f"{ours / theirs:.2f}"]
