@@ -17,7 +17,7 @@ _SHARES = (3 / 4, 1 / 2, 1 / 3, 1 / 4, 1 / 6, 1 / 10, 1 / 20)  # of the first si
 
 
 def smallest_of(versions: Iterable[Version | None]) -> Version:
-    return min(filter(None, versions), key=lambda version: (version.size_bytes, version.cost))
+    return min(filter(None, versions), key=lambda version: (version.promised_bytes, version.cost))
 
 
 def _cheapest_of(versions: Iterable[Version | None], limits: Limits) -> Version | None:

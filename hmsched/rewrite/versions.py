@@ -19,6 +19,7 @@ from hmsched.planner.target import Target
 from hmsched.plans import Options, Plan
 
 _PACKING_SHARE = 0.2  # of the time limit, for each version that is packed
+_CLOSED_LATER = 0.4  # the share of the gaps between tensors that more time tends to close
 
 
 class Limits(NamedTuple):
@@ -115,11 +116,16 @@ class Version:
         return Timeline(model, range(len(model.uses)))
 
     @cached_property
-    def arena_bytes(self) -> int:
+    def _packed(self) -> tuple[int, bool]:
+        """The arena, and whether the time limit cut its packing short."""
         clock = self.setting.clock()
         solution = solve(self.setting.problem(self.memory.graph), clock)
         self.setting.timed_out |= clock.timed_out
-        return solution.arena_bytes
+        return solution.arena_bytes, clock.timed_out
+
+    @property
+    def arena_bytes(self) -> int:
+        return self._packed[0]
 
     @cached_property
     def ram_bytes(self) -> int:
@@ -129,6 +135,12 @@ class Version:
     def size_bytes(self) -> int:
         """What is to be made small."""
         return self.ram_bytes if self.setting.seeks_ram else self.arena_bytes
+
+    @property
+    def promised_bytes(self) -> int:
+        """The size that a plan with the whole time limit is likely to reach."""
+        arena_bytes, timed_out = self._packed
+        return self.size_bytes - (int((arena_bytes - self.timeline.peak) * _CLOSED_LATER) if timed_out else 0)
 
     def ram_with(self, arena_bytes: int) -> int:
         return self.setting.ram_bytes(self.memory.graph, arena_bytes)

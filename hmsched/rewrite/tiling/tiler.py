@@ -60,15 +60,15 @@ class Tiler:
         extra = most_multiplications - self._starts[0].multiplications
         best = None
         for rung in self._finalists(extra):
-            if best is None or self._size_bytes(rung) < best.size_bytes * _PEAK_ERROR:
+            if best is None or self._size_bytes(rung) < best.promised_bytes * _PEAK_ERROR:
                 version = self._version(rung)
                 if version and (best is None or self._is_smaller(version, best)):
                     best = version
         return best
 
     def _is_smaller(self, version: Version, best: Version) -> bool:
-        limits = self._setting.limits_of(best.size_bytes)
-        return version.may_fit(limits) and (version.size_bytes, version.cost) < (best.size_bytes, best.cost)
+        limits = self._setting.limits_of(best.promised_bytes)
+        return version.may_fit(limits) and (version.promised_bytes, version.cost) < (best.promised_bytes, best.cost)
 
     def _finalists(self, extra_multiplications: int) -> Iterator[_Rung]:
         if self._setting.seeks_ram:
