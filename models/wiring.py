@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from random import Random
+from typing import TypeVar
+
+_Option = TypeVar("_Option")
 
 
-def pick(rng: Random, options: Sequence[int]) -> int:
+def pick(rng: Random, options: Sequence[_Option]) -> _Option:
     """Choose an option using `random()` alone, the one method whose results Python keeps across versions."""
     return options[int(rng.random() * len(options))]
 

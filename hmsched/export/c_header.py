@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from hmsched.errors import Error
 from hmsched.planner.target import Target
-from hmsched.plans import PlacedTensor, Plan
+from hmsched.plans import PlacedTensor, Plan, Step
 from hmsched.targets import target_of
 
 DEFAULT_PREFIX = "hmsched"
@@ -91,15 +91,6 @@ def to_c_header(plan: Plan, prefix: str = DEFAULT_PREFIX) -> str:
         f"#define {upper}_OFFSET_{word} {offset(tensor)}\n#define {upper}_BYTES_{word} {tensor.bytes}"
         for word, (_, tensor) in zip(_identifiers(name for name, _ in named), named, strict=True)
     )
-    steps = (
-        (
-            _string(s.name),
-            _string(s.op),
-            s.node.position if s.node else -1,
-            *((s.scratch.offset, s.scratch.bytes) if s.scratch else (0, 0)),
-        )
-        for s in plan.steps
-    )
     return _TEMPLATE.format(
         plan=plan,
         guard=_guard(plan, upper),
@@ -114,8 +105,13 @@ def to_c_header(plan: Plan, prefix: str = DEFAULT_PREFIX) -> str:
         tensor_count=len(named),
         macros="\n".join(macros),
         tensors=_rows((_string(name), offset(t), t.bytes, t.first, t.last) for name, t in named),
-        steps=_rows(steps),
+        steps=_rows(map(_step_row, plan.steps)),
     )
+
+
+def _step_row(step: Step) -> tuple[object, ...]:
+    scratch = (step.scratch.offset, step.scratch.bytes) if step.scratch else (0, 0)
+    return _string(step.name), _string(step.op), step.node.position if step.node else -1, *scratch
 
 
 def _guard(plan: Plan, upper: str) -> str:

@@ -49,6 +49,8 @@ def _kinds(plan: Plan) -> dict[str, str]:
     kinds |= dict.fromkeys(updates.values(), _WEIGHTS)
     for step in plan.steps:
         read = {kinds[name] for name in step.inputs}
-        kind = _GRADIENTS if _GRADIENTS in read else _WEIGHTS if read == {_WEIGHTS} else _ACTIVATIONS
+        kind = _WEIGHTS if read == {_WEIGHTS} else _ACTIVATIONS
+        if _GRADIENTS in read:
+            kind = _GRADIENTS
         kinds.update((name, _WEIGHTS if name in updates else kind) for name in step.outputs)
     return kinds

@@ -194,8 +194,12 @@ class _Parser:
             check_output(operator, tensors, buffers, lambda index: _open_dims(stored[index]))
         handles = {index for operator in operators if operator.op == "VAR_HANDLE" for index in operator.outputs}
         for index, tensor in enumerate(tensors):
-            # A handle points into its kernel's own data.
-            size = self.buffer_bytes[buffers[index]] if index in buffers else 0 if index in handles else _size(tensor)
+            if index in buffers:
+                size = self.buffer_bytes[buffers[index]]
+            elif index in handles:
+                size = 0  # it points into its kernel's own data
+            else:
+                size = _size(tensor)
             compressed = index in buffers and (tensor.compressed or self._is_compressed(number, index, tensor))
             tensors[index] = replace(tensor, bytes=size, compressed=compressed, variable=index in variables)
         inputs, outputs = (_indices(table, field, len(tensors)) for field in ("Inputs", "Outputs"))

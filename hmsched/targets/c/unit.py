@@ -90,7 +90,7 @@ def real(value: float) -> str:
         rounded = np.float32(value)
     if math.isfinite(rounded):
         return f"{rounded!s}f"
-    return "NAN" if math.isnan(rounded) else "INFINITY" if rounded > 0 else "-INFINITY"
+    return {math.inf: "INFINITY", -math.inf: "-INFINITY"}.get(float(rounded), "NAN")
 
 
 def linear(*terms: tuple[str, int], plus: int = 0) -> str:
@@ -98,7 +98,8 @@ def linear(*terms: tuple[str, int], plus: int = 0) -> str:
     parts = [variable if factor == 1 else f"{variable} * {factor}" for variable, factor in terms if factor]
     if not parts:
         return str(plus)
-    return " + ".join(parts) + (f" + {plus}" if plus > 0 else f" - {-plus}" if plus < 0 else "")
+    constant = f" + {plus}" if plus > 0 else f" - {-plus}"
+    return " + ".join(parts) + (constant if plus else "")
 
 
 def grouped(expression: str) -> str:

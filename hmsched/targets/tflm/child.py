@@ -83,46 +83,10 @@ def _digests(job: _Job) -> list[list[bytes]]:
 
 
 def _rebuilt(job: _Job) -> bytes:
-    """The model with each watched tensor copied to a new output as soon as it is made, above the plan's bytes."""
+    """The model with the job's watched tensors as further outputs, and without its plan if the job says so."""
     model = _schema.ModelT.InitFromPackedBuf(job["data"], 0)
-    graph, known = model.subgraphs[0], len(model.subgraphs[0].tensors)
-    graph.outputs = [] if graph.outputs is None else list(graph.outputs)
-    code = _schema.OperatorCodeT()
-    code.builtinCode = code.deprecatedBuiltinCode = _schema.BuiltinOperator.RESHAPE
-    model.operatorCodes = [*(model.operatorCodes or ()), code]
-    model.buffers = model.buffers or [_schema.BufferT()]
-    offsets, top = [], job["plan_bytes"]
-
-    # The interpreter seeks a variable's offset at its index within its own subgraph, where it must find none.
-    for _ in range(known, max(_variables(model), default=0) + 1):
-        graph.tensors.append(_empty_tensor())
-        offsets.append(_ONLINE)
-
-    def twin(index: int, content: bytes) -> int:
-        tensor, buffer = copy.copy(graph.tensors[index]), _schema.BufferT()
-        buffer.data = np.frombuffer(content, np.uint8)
-        tensor.shape, tensor.buffer = [job["watched"][index][0]], len(model.buffers)
-        model.buffers.append(buffer)
-        graph.tensors.append(tensor)
-        offsets.append(_ONLINE if content else top)
-        return len(graph.tensors) - 1
-
-    def copier(source: int, destination: int) -> Any:
-        operator = _schema.OperatorT()
-        operator.opcodeIndex, operator.inputs, operator.outputs = len(model.operatorCodes) - 1, [source], [destination]
-        return operator
-
-    copies = {}
-    for index, (_, size) in job["watched"].items():
-        copies[index] = twin(index, b"")
-        top += size + -size % _ALIGNMENT
-    graph.outputs += copies.values()
-    stored, graph.operators = graph.operators or [], []
-    for operator in stored:
-        made = [index for index in (() if operator.outputs is None else operator.outputs) if index in copies]
-        graph.operators += [copier(twin(i, bytes(job["watched"][i][1])), i) for i in made if i in job["cleared"]]
-        graph.operators += [operator, *(copier(index, copies[index]) for index in made)]
-
+    known = len(model.subgraphs[0].tensors)
+    offsets = _watch(model, job)
     model.metadata = [entry for entry in model.metadata or () if entry.name != _PLAN_KEY or not job["without_plan"]]
     for buffer in (model.buffers[entry.buffer] for entry in model.metadata if entry.name == _PLAN_KEY):
         words = np.insert(np.frombuffer(bytes(buffer.data), "<i4"), 3 + known, offsets)
@@ -131,6 +95,57 @@ def _rebuilt(job: _Job) -> bytes:
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())
+
+
+def _watch(model: Any, job: _Job) -> list[int]:
+    """Copy each watched tensor to a new output as soon as it is made. Gives the offsets of the added tensors."""
+    graph = model.subgraphs[0]
+    code = _schema.OperatorCodeT()
+    code.builtinCode = code.deprecatedBuiltinCode = _schema.BuiltinOperator.RESHAPE
+    model.operatorCodes = [*(model.operatorCodes or ()), code]
+    model.buffers = model.buffers or [_schema.BufferT()]
+
+    # The interpreter seeks a variable's offset at its index within its own subgraph, where it must find none.
+    fillers = [_empty_tensor() for _ in range(len(graph.tensors), max(_variables(model), default=0) + 1)]
+    graph.tensors += fillers
+    offsets = [_ONLINE] * len(fillers)
+
+    copies, top = {}, job["plan_bytes"]
+    for index, (elements, size) in job["watched"].items():
+        copies[index] = _add_twin(model, index, elements, b"")
+        offsets.append(top)
+        top += size + -size % _ALIGNMENT
+    graph.outputs = [*(() if graph.outputs is None else graph.outputs), *copies.values()]
+
+    stored, graph.operators = graph.operators or [], []
+    for operator in stored:
+        made = [index for index in (() if operator.outputs is None else operator.outputs) if index in copies]
+        for index in made:
+            if index in job["cleared"]:
+                elements, size = job["watched"][index]
+                zeros = _add_twin(model, index, elements, bytes(size))
+                offsets.append(_ONLINE if size else top)
+                graph.operators.append(_copier(model, zeros, index))
+        graph.operators += [operator, *(_copier(model, index, copies[index]) for index in made)]
+    return offsets
+
+
+def _add_twin(model: Any, index: int, elements: int, content: bytes) -> int:
+    """A flat tensor of the same type, which is a constant if it has content. Gives its index."""
+    tensors = model.subgraphs[0].tensors
+    tensor, buffer = copy.copy(tensors[index]), _schema.BufferT()
+    buffer.data = np.frombuffer(content, np.uint8)
+    tensor.shape, tensor.buffer = [elements], len(model.buffers)
+    model.buffers.append(buffer)
+    tensors.append(tensor)
+    return len(tensors) - 1
+
+
+def _copier(model: Any, source: int, destination: int) -> Any:
+    """A RESHAPE, which `_watch` has made the model's last operator code."""
+    operator = _schema.OperatorT()
+    operator.opcodeIndex, operator.inputs, operator.outputs = len(model.operatorCodes) - 1, [source], [destination]
+    return operator
 
 
 def _variables(model: Any) -> list[int]:

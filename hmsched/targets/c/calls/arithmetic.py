@@ -92,6 +92,33 @@ def _pair(unit: Unit, layer: Binary, name: str, a: str, b: str) -> list[str]:
     return [f"*out++ = {layer.function}_pair({constants}, {a}, {b});"]
 
 
+class _Term(NamedTuple):
+    """An operand of a sum or a difference."""
+
+    zero_point: int
+    factor: Factor
+    sign: int
+
+
+def _sum_fields(coarse: _Term, fine: _Term) -> dict[str, int] | None:
+    """What `struct add_s8` says of its operands. None if the fine one's factor is too small to store."""
+    if fine.factor.multiplier == 0:
+        return None
+    coarse_weight, fine_weight, factor = coarse.sign << (SUM_BITS - 1), 1 << SUM_BITS, fine.factor
+    if not factor.small:  # it is exactly a half, which is twice a quarter
+        fine_weight, factor = 2 * fine_weight, Factor.of(0.25)
+    multiplier, shift = packed(factor)
+    return {
+        "coarse_weight": coarse_weight,
+        "coarse_offset": -coarse.zero_point * coarse_weight,
+        "fine_weight": fine_weight,
+        "fine_offset": -fine.zero_point * fine_weight,
+        "fine_sign": fine.sign,
+        "fine_multiplier": multiplier,
+        "fine_shift": shift,
+    }
+
+
 def _tuned(unit: Unit, layer: Binary, name: str) -> Statement | None:
     """The call of a kernel that takes many int8 pairs at once, if there is one for the layer."""
     if layer.function not in ("add", "sub", "mul"):
@@ -99,25 +126,15 @@ def _tuned(unit: Unit, layer: Binary, name: str) -> Statement | None:
     factors = _factors(layer)
     stored = Range.of(layer.result, layer.clamp, unit.rounding)
     left, right = image_of(layer.left), image_of(layer.right)
-    swapped = False
+    swapped = layer.function != "mul" and right.scale > left.scale  # add_s8 takes the coarser operand first
+    fields: dict[str, int] | None
     if layer.function == "mul":
         kernel, fields = "mul_s8", {"left_zero_point": left.zero_point, "right_zero_point": right.zero_point}
     else:
-        sign = -1 if layer.function == "sub" else 1
-        operands = [(left, factors.left, 1), (right, factors.right, sign)]
-        swapped = right.scale > left.scale
-        (coarse, _, coarse_sign), (fine, fine_factor, fine_sign) = reversed(operands) if swapped else operands
-        if fine_factor.multiplier == 0:
-            return None
-        fine_weight = 1 << SUM_BITS
-        if not fine_factor.small:  # it is exactly a half, which is twice a quarter
-            fine_weight, fine_factor = 2 * fine_weight, Factor.of(0.25)
-        coarse_weight = coarse_sign << SUM_BITS - 1
-        fine_multiplier, fine_shift = packed(fine_factor)
-        kernel, fields = "add_s8", {"coarse_weight": coarse_weight, "coarse_offset": -coarse.zero_point * coarse_weight}
-        fields |= {"fine_weight": fine_weight, "fine_offset": -fine.zero_point * fine_weight, "fine_sign": fine_sign}
-        fields |= {"fine_multiplier": fine_multiplier, "fine_shift": fine_shift}
-    if factors.result.multiplier == 0:
+        first = _Term(left.zero_point, factors.left, sign=1)
+        second = _Term(right.zero_point, factors.right, sign=-1 if layer.function == "sub" else 1)
+        kernel, fields = "add_s8", _sum_fields(second, first) if swapped else _sum_fields(first, second)
+    if fields is None or factors.result.multiplier == 0:
         return None
 
     unit.use(kernel)

@@ -124,11 +124,11 @@ def transpose(unit: Unit, layer: Transpose, site: Site) -> list[str]:
     out_steps = {axis: prod(shape[later] for later in order[place + 1 :]) for place, axis in enumerate(order)}
 
     # The turn fixes one axis. On a side that has rows, the row's address holds that axis already.
-    turned = 0 if source.height > 1 else order[0] if result.height > 1 else None
-    if source.height > 1:
-        in_steps[0] = 0
+    turned = None
     if result.height > 1:
-        out_steps[order[0]] = 0
+        turned, out_steps[order[0]] = order[0], 0
+    if source.height > 1:
+        turned, in_steps[0] = 0, 0
     variables = {axis: "y" if axis == turned else f"i{axis}" for axis in order if shape[axis] > 1}
 
     def offset(steps: dict[int, int]) -> str:
