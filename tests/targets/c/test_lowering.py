@@ -201,3 +201,18 @@ def test_half_weights_and_computed_shapes_cost_no_step(tmp_path):
 def test_floats_that_came_from_integers_are_not_rounded_again(nodes):
     constants = "float[4] scales = {1,1,2,2}, float scale = {0.07}, float six = {6}"
     assert_verifies(hmsched.compile(model(f"(uint8[1,2,5,5] x) => (float[1,2,?,?] y) <{constants}> {{ {nodes} }}")))
+
+
+def test_a_clip_whose_minimum_is_above_its_maximum_gives_the_maximum():
+    text = "(float[6] x) => (float[6] y) <float low = {0.5}, float high = {-0.5}> { y = Clip(x, low, high) }"
+    assert_verifies(hmsched.compile(model(text)))
+
+
+@needs_interpreter
+def test_a_tflite_model_may_hand_its_state_out_and_take_it_in(tmp_path):
+    net = Net()
+    x, old = net.input((1, 6)), net.input((1, 6), name="old")
+    new = net.op("TANH", [net.op("ADD", [x, net.dense(old, 6)], options="AddOptions")], tensor={"name": "new"})
+    plan = hmsched.compile(tflite(tmp_path, net.returning(net.dense(new, 2), new)), state={"new": "old"})
+    assert plan.offsets["new"] == plan.offsets["old"]
+    assert_verifies(plan)

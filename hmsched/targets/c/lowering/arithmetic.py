@@ -21,7 +21,6 @@ _SAME_NAME = """abs ceil cos erf exp floor gelu identity log mish neg reciprocal
 _UNARY: dict[str, tuple[str, tuple[str, ...]]] = {
     **{name: (name, ()) for name in _SAME_NAME.split()},
     "celu": ("celu", ("alpha",)),
-    "clip": ("clip", ("min", "max")),
     "elu": ("elu", ("alpha",)),
     "hardsigmoid": ("hard_sigmoid", ("alpha", "beta")),
     "hardswish": ("hard_swish", ()),
@@ -68,7 +67,9 @@ def elementwise(builder: Builder, spec: ops.Elementwise) -> View:
 
 
 def _clamp(clip: ops.Function) -> layers.Clamp:
-    return float(clip.parameters["min"]), float(clip.parameters["max"])
+    """Where the minimum is above the maximum, ONNX gives the maximum."""
+    low, high = float(clip.parameters["min"]), float(clip.parameters["max"])
+    return min(low, high), high
 
 
 def _apply(builder: Builder, source: View, function: ops.Function, made: Encoding) -> View:
@@ -77,6 +78,8 @@ def _apply(builder: Builder, source: View, function: ops.Function, made: Encodin
         name, parameters = "silu", ()
     elif function.name == "gelu" and function.parameters["approximate"] == "tanh":
         name, parameters = "gelu_tanh", ()
+    elif function.name == "clip":
+        name, parameters = "clip", _clamp(function)
     elif function.name in _UNARY:
         name, keys = _UNARY[function.name]
         parameters = tuple(float(function.parameters[key]) for key in keys)

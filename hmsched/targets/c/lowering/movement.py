@@ -208,6 +208,8 @@ def blocks(builder: Builder, spec: ops.Blocks) -> View:
     batch, channels, height, width = source.shape
     if not spec.to_space:
         split_shape, order = (batch, channels, height // size, size, width // size, size), (0, 3, 5, 1, 2, 4)
+        if spec.channel_major:
+            order = (0, 1, 3, 5, 2, 4)
         shape = (batch, channels * size**2, height // size, width // size)
     elif spec.channel_major:
         split_shape, order = (batch, channels // size**2, size, size, height, width), (0, 1, 4, 2, 5, 3)
