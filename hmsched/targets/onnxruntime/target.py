@@ -19,7 +19,8 @@ from hmsched.targets.onnxruntime.temporaries import temporaries
 
 _ESTIMATE = (
     "The RAM is an estimate of what the process grows by while it runs the written file under "
-    "hmsched.run.session_options(), with one thread. ONNX Runtime follows the order, and places each tensor itself."
+    "hmsched.run.session_options(), with one thread. ONNX Runtime follows the order, and places each tensor itself. "
+    "The weights must be at hand when that file is written, or it is only reordered and needs more."
 )
 _FLOAT16 = (
     "On x86-64 it computes most float16 operators in float32. The RAM counts that throughout; "
