@@ -10,9 +10,9 @@ from onnx import helper, numpy_helper
 from hmsched.graph import Graph, Source, Tensor
 from hmsched.graph.onnx.stored import Stored, constant_tensor
 from hmsched.graph.onnx.structure import ANY_OUTER_NAME, Entry, sorted_entries
-from hmsched.graph.onnx.types import Array, dtype_code
+from hmsched.graph.onnx.types import Array, dtype_code, numpy_dtype
 from hmsched.run.embedded import is_large, weight_array
-from hmsched.run.sessions import Value, call, has_only_tensors, numpy_type, open_session, refusing
+from hmsched.run.sessions import Value, call, has_only_tensors, open_session, refusing
 from hmsched.run.slots import Slot, bound_run
 
 
@@ -142,7 +142,7 @@ class Constants:
         if name in self._graph.constants:
             return self.value(name)
         tensor = self._graph.tensor(name)  # only its shape or type is read, and untouched zeros take no memory
-        zeros: Array = np.zeros(tensor.shape, numpy_type(tensor.dtype))
+        zeros: Array = np.zeros(tensor.shape, numpy_dtype(tensor.dtype))
         return zeros
 
     def _home(self, name: str) -> "Constants":

@@ -8,8 +8,8 @@ import numpy as np
 
 from hmsched.errors import Error
 from hmsched.graph import Graph, Node
-from hmsched.graph.onnx.types import Array
-from hmsched.run.sessions import Value, numpy_type
+from hmsched.graph.onnx.types import Array, numpy_dtype
+from hmsched.run.sessions import Value
 from hmsched.run.slots import Slot
 
 
@@ -99,7 +99,7 @@ class _Stack:
     def __init__(self, slot: Slot | None) -> None:
         self._slot, self._rows = slot, 0
         if slot:
-            slot.write(np.empty((0, *slot.tensor.shape[1:]), numpy_type(slot.tensor.dtype)))
+            slot.write(np.empty((0, *slot.tensor.shape[1:]), numpy_dtype(slot.tensor.dtype)))
 
     def append(self, row: Array) -> None:
         self._rows += 1

@@ -6,8 +6,7 @@ import onnx
 from hmsched.graph import Source
 from hmsched.graph.onnx.parsing import parse_model
 from hmsched.graph.onnx.stored import Stored, read_array, stored_bytes
-from hmsched.graph.onnx.types import Array, dtype_name
-from hmsched.run.sessions import numpy_type
+from hmsched.graph.onnx.types import Array, dtype_name, numpy_dtype
 
 _LARGE_BYTES = 4096
 _IN_SOURCE = "hmsched.source_offset"  # as a key of external data: where in the model's own bytes the elements are
@@ -17,7 +16,7 @@ def is_large(tensor: Stored) -> bool:
     """Whether it is worth handing to the runtime as an array, and of a type that NumPy has."""
     if isinstance(tensor, onnx.SparseTensorProto) or tensor.data_type == onnx.TensorProto.STRING:
         return False
-    return stored_bytes(tensor) >= _LARGE_BYTES and numpy_type(dtype_name(tensor.data_type)).isbuiltin == 1
+    return stored_bytes(tensor) >= _LARGE_BYTES and numpy_dtype(dtype_name(tensor.data_type)).isbuiltin == 1
 
 
 def lean_model(source: Source) -> onnx.ModelProto:
@@ -39,7 +38,7 @@ def weight_array(tensor: Stored, source: Source) -> Array:
         if entry.key == _IN_SOURCE:
             assert isinstance(tensor, onnx.TensorProto)
             raw = np.frombuffer(source.data, np.uint8, stored_bytes(tensor), int(entry.value))
-            return raw.view(numpy_type(dtype_name(tensor.data_type))).reshape(tuple(tensor.dims))
+            return raw.view(numpy_dtype(dtype_name(tensor.data_type))).reshape(tuple(tensor.dims))
     return read_array(tensor, source.path and source.path.parent)
 
 

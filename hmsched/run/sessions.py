@@ -17,7 +17,7 @@ from hmsched.errors import Error
 from hmsched.graph.onnx.files import external_tensors
 from hmsched.graph.onnx.parsing import all_graphs
 from hmsched.graph.onnx.stored import external_path, read_array
-from hmsched.graph.onnx.types import Array, dtype_code, dtype_name
+from hmsched.graph.onnx.types import Array, dtype_code, dtype_name, numpy_dtype
 
 Value = Array | list[Array] | None  # a tensor, a sequence or an absent optional
 _SMALL_CONSTANT = 64  # elements
@@ -134,10 +134,6 @@ def _resolve_weights(model: onnx.ModelProto, folder: Path) -> str | None:
     return real_folder
 
 
-def numpy_type(dtype: str) -> np.dtype[Any]:
-    return onnx.helper.tensor_dtype_to_np_dtype(dtype_code(dtype))
-
-
 def to_bytes(array: Array) -> Array:
     """An array's bytes as a device holds them: types under a byte are packed."""
     if array.dtype.isbuiltin == 1:
@@ -147,8 +143,8 @@ def to_bytes(array: Array) -> Array:
 
 def from_bytes(raw: Array, shape: tuple[int, ...], dtype: str) -> Array:
     """The reverse, as a view where NumPy has the type."""
-    if numpy_type(dtype).isbuiltin == 1:
-        return raw.view(numpy_type(dtype)).reshape(shape)
+    if numpy_dtype(dtype).isbuiltin == 1:
+        return raw.view(numpy_dtype(dtype)).reshape(shape)
     return onnx.numpy_helper.to_array(onnx.TensorProto(dims=shape, data_type=dtype_code(dtype), raw_data=raw.tobytes()))
 
 

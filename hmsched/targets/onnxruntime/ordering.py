@@ -1,6 +1,5 @@
 """Putting the nodes that the optimiser leaves into the order of the steps that they came from."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from math import inf
@@ -9,6 +8,7 @@ import onnx
 
 from hmsched.graph.onnx.parsing import subgraphs
 from hmsched.graph.onnx.structure import ANY_OUTER_NAME, Entry, sorted_entries
+from hmsched.graph.sorting import by_priority
 from hmsched.graph.traits import VIEWS
 from hmsched.plans import Body, Plan
 
@@ -35,15 +35,7 @@ def follow_plan(graph: onnx.GraphProto, plan: Plan | Body) -> None:
         if step is not None and plan.steps[step].bodies:
             _follow_in_bodies(node, plan.steps[step].bodies)
 
-    ready = sorted((ranks[index], index) for index, makers in enumerate(waits_for) if not makers)
-    ordered = []
-    while ready:
-        _, index = heapq.heappop(ready)
-        ordered.append(onnx.NodeProto.FromString(nodes[index].proto.SerializeToString()))
-        for reader in readers[index]:
-            waits_for[reader].remove(index)
-            if not waits_for[reader]:
-                heapq.heappush(ready, (ranks[reader], reader))
+    ordered = [onnx.NodeProto.FromString(nodes[at].proto.SerializeToString()) for at in by_priority(waits_for, ranks)]
     del graph.node[:]
     graph.node.extend(ordered)
 

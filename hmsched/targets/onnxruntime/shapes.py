@@ -48,8 +48,8 @@ def _is_inferred_wrongly(graph: Graph, node: Node) -> bool:
     if not isinstance(pool, ops.Pool):
         return False
     for window, axis in zip(pool.windows, pool.spatial_axes, strict=True):
-        reach = (pool.y.shape[axis] - 1) * window.stride + (window.kernel - 1) * window.dilation + 1
-        if reach < window.before + pool.x.shape[axis] + window.after:
+        last_end = (pool.y.shape[axis] - 1) * window.stride + window.reach
+        if last_end < window.before + pool.x.shape[axis] + window.after:
             return True
     return False
 
