@@ -26,7 +26,7 @@ def in_tflite_micro(graph: Graph, feeds: Sequence[Values], names: Sequence[str])
     job = Job(
         graph.source.data,
         ample_arena(model),
-        [{places[name]: values for name, values in feed.items()} for feed in feeds],
+        [{places[name]: np.array(values, order="C") for name, values in feed.items()} for feed in feeds],
         watched={index: (prod(tensor.shape), tensor.bytes) for index, tensor in made.items()},
         without_plan=True,
         keeps_values=True,

@@ -103,7 +103,7 @@ class _Comparison:
 
     def differences(self, run: Run) -> Iterator[tuple[str, int | None]]:
         found = [self._found(traces, outputs) for traces, outputs in zip(run.traces, run.outputs, strict=True)]
-        expected = self._tflite_values() if self.is_tflite else self._onnx_values(found)
+        expected = self._expected([{name: tensor.values for name, tensor in ours} for ours in found])
         for invocation, (ours, theirs) in enumerate(zip(found, expected, strict=True), 1):
             for name, tensor in ours:
                 if name in theirs and (difference := self._difference(tensor, theirs[name])):
@@ -166,37 +166,20 @@ class _Comparison:
         """Under --quantized-io the caller has integers where the model has floats."""
         return _encoding(port).decode(values) if self.graph.tensor(port.name).dtype != values.dtype else values
 
-    def _model_inputs(self, inputs: Values) -> Values:
-        return {
-            port.name: self._as_in_model(port, inputs[port.name]) for port in self.network.inputs if port.name in inputs
-        }
-
-    def _tflite_values(self) -> list[Values]:
-        feeds = list(map(self._model_inputs, self.inputs))
-        if not self.plan.state:
+    def _expected(self, made: Sequence[Values]) -> list[Values]:
+        """For each invocation, the runtime's tensors. It is given the state that the code made."""
+        starts = {state.old: state.start for state in self.network.states}
+        state = {port.name: starts[port.tensor] for port in self.network.inputs if port.tensor in starts}
+        ports = {port.name: port for port in self.network.inputs}
+        feeds = []
+        for inputs, ours in zip(self.inputs, made, strict=True):
+            feeds.append({name: self._as_in_model(ports[name], values) for name, values in inputs.items()} | state)
+            state = {old: ours.get(new, state[old]) for new, old in self.plan.state.items()}
+        if self.is_tflite:
             return in_tflite_micro(self.graph, feeds, self.inner)
-        values: list[Values] = []
-        state = self._start_of_state()
-        for count, feed in enumerate(feeds, 1):
-            feed |= state
-            has_variables = len(self.network.states) > len(state)  # they last only within one run of the interpreter
-            values.append(in_tflite_micro(self.graph, feeds[0 if has_variables else count - 1 : count], self.inner)[-1])
-            state = {old: values[-1].get(new, state[old]) for new, old in self.plan.state.items()}
-        return values
-
-    def _onnx_values(self, found: Sequence[Sequence[tuple[str, Found]]]) -> Iterator[Values]:
         cut = [name for name in self.inner if self.graph.tensors[name].dtype != "float32" or self._is_rough(name)]
         reference = OnnxReference(self.graph, list(dict.fromkeys([*self.inner, *self.graph.outputs])), cut)
-        state = self._start_of_state()
-        for inputs, ours in zip(self.inputs, found, strict=True):
-            made = {name: tensor.values for name, tensor in ours}
-            feed = self._model_inputs(inputs) | state
-            yield feed | reference.run(feed, made)
-            state = {old: made.get(new, state[old]) for new, old in self.plan.state.items()}
-
-    def _start_of_state(self) -> Values:
-        starts = {state.old: state.start for state in self.network.states}
-        return {port.name: starts[port.tensor] for port in self.network.inputs if port.tensor in starts}
+        return [feed | reference.run(feed, ours) for feed, ours in zip(feeds, made, strict=True)]
 
     def _difference(self, tensor: Found, expected: Array) -> str | None:
         if tensor.values.shape != expected.shape:

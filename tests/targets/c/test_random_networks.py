@@ -13,7 +13,7 @@ SEEDS = {
     "tflite float32": (4,),
     "onnx float": (2, 5),
     "onnx qdq": (3, 6),
-    "onnx qoperator": (7,),
+    "onnx qoperator": (7, 113),
     "onnx tensors": (0, 1, 2),
 }
 

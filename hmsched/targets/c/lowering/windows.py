@@ -93,6 +93,9 @@ def pool(builder: Builder, spec: ops.Pool) -> View:
         (source, windows), counts_padding = padded_source(builder, spec, given), True
     else:
         source, windows = builder.data(spec.x, given), spec.windows
+    if counts_padding and builder.node and builder.node.op == "QLinearAveragePool":
+        # It divides by the whole window, even where ceil_mode lets that reach beyond the padding.
+        windows = tuple(replace(window, after=window.after + window.reach) for window in windows)
 
     def layer(frame: Frame) -> Layer:
         spans = (frame.down, frame.source.height), (frame.across, frame.source.width)
