@@ -19,13 +19,15 @@ _TEMPORARY = re.compile(r"^    (\w+) tmp\w+((?:\[\w+\])+);$", re.MULTILINE)
 _TYPE_BYTES = {"float": 4, "int8_t": 1, "uint8_t": 1, "int32_t": 4, "int64_t": 8}
 _METHOD = """\
 Sizes are in bytes. *hmsched* is the arena that `hmsched compile` needs with its default options, which holds the
-inputs and outputs; *external* is the same with `--io external`, which does not. *Seconds* is the processor time of the
-first, from the file to the written code. *Verified* is the result of `hmsched verify --target c` on the host, for both.
+inputs and outputs; *external* is the same with `--io external`, which does not; and *integers* with `--quantized-io`,
+where that changes it. *Seconds* is the processor time of the first, from the file to the written code. *Verified* is
+the result of `hmsched verify --target c` on the host, for the first two.
 
 - *TFLM* is the smallest arena in which TFLite Micro with CMSIS-NN loads the file as it is on a Cortex-M4, as
   `hmsched plan --target tflm-cmsis-dsp` gives it; [its benchmark](tflite.md) compares that with an emulated core.
 - *TiGrIS* is what `tigris analyze` of the package `tigris-ml` reports: its fast peak plus its slow one, which holds
-  the inputs and outputs, at the best fast budget among the powers of two from 1 KiB.
+  the inputs and outputs, at the best fast budget among the powers of two from 1 KiB. Where its figure is
+  below the size of a float input, it does not hold that input as floats: compare it with *integers*.
 - *emx* is the sum of the temporaries that the code of `emx-onnx-cgen` declares, all of which last the whole run, plus
   the inputs and outputs. It reads only ONNX.
 
@@ -36,6 +38,7 @@ class _Measured(NamedTuple):
     name: str
     ram_bytes: int
     external_bytes: int
+    integer_bytes: int
     seconds: float
     verified: bool
     peers: dict[str, int | None]
@@ -51,20 +54,21 @@ def run(suite: Suite) -> str:
     peers = ("TFLM", "TiGrIS", "emx")
     rows = [
         [
-            own.name,
-            own.ram_bytes,
-            *(own.peers[peer] or "" for peer in peers),
-            own.external_bytes,
-            f"{own.seconds:.1f}",
-            "yes" if own.verified else "NO",
+            model.name,
+            model.ram_bytes,
+            *(model.peers[peer] or "" for peer in peers),
+            model.external_bytes,
+            model.integer_bytes if model.integer_bytes != model.ram_bytes else "",
+            f"{model.seconds:.1f}",
+            "yes" if model.verified else "NO",
         ]
-        for own in measured
+        for model in measured
     ]
     parts = ["# The RAM of generated C", _METHOD]
-    parts.append(table(["model", "hmsched", *peers, "external", "seconds", "verified"], rows))
+    parts.append(table(["model", "hmsched", *peers, "external", "integers", "seconds", "verified"], rows))
     means = []
     for peer in peers:
-        if ratios := [size / own.ram_bytes for own in measured if (size := own.peers[peer])]:
+        if ratios := [size / model.ram_bytes for model in measured if (size := model.peers[peer])]:
             means.append(f"{peer} needs {geometric_mean(ratios):.1f} times as much over {len(ratios)} models")
     if means:
         parts.append(f"As geometric means: {'; '.join(means)}.")
@@ -87,10 +91,11 @@ def _measure(path: Path) -> _Measured:
         plan = hmsched.compile(path, Path(folder) / "net.c")
     seconds = time.process_time() - start
     external = hmsched.compile(path, io="external")
+    integer_bytes = hmsched.compile(path, quantized_io=True).ram_bytes
     verified = bool(hmsched.verify(plan) and hmsched.verify(external))
     ends = sum(tensor.bytes for tensor in plan.tensors if tensor.name in (*plan.inputs, *plan.outputs))
     peers = {"TFLM": _tflm_bytes(path), "TiGrIS": _tigris_bytes(path), "emx": _emx_bytes(path, ends)}
-    return _Measured(path.stem, plan.ram_bytes, external.ram_bytes, seconds, verified, peers)
+    return _Measured(path.stem, plan.ram_bytes, external.ram_bytes, integer_bytes, seconds, verified, peers)
 
 
 def _tflm_bytes(path: Path) -> int | None:
