@@ -60,7 +60,7 @@ def _measured(path: Path, **options: Any) -> tuple[bool, list[object]]:
     fit = hmsched.fit(path, target=_TARGET, **options)
     seconds = time.process_time() - start
     before, after = fit.costs_before, fit.costs_after
-    if fit.after == fit.before:
+    if not fit.is_rewritten:
         return False, [before.ram_bytes, "the same"]
     today = hmsched.plan(path, target=_TARGET, time_limit=0).baselines["tflm"].ram_bytes or before.ram_bytes
     is_same = "not run"

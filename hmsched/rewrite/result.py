@@ -65,6 +65,10 @@ class Fit:
         return self.plan.fits
 
     @property
+    def is_rewritten(self) -> bool:
+        return self.costs_after._replace(file_bytes=None) != self.costs_before._replace(file_bytes=None)
+
+    @property
     def before(self) -> Figures:
         return self.costs_before.figures
 

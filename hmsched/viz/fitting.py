@@ -24,10 +24,6 @@ def _has_limit(plan: Plan) -> bool:
     return plan.budget_bytes is not None or plan.ram_limit_bytes is not None
 
 
-def _is_changed(fit: Fit) -> bool:
-    return fit.after != fit.before
-
-
 def _change(old: int, new: int) -> str:
     if old == new or not old:
         return ""
@@ -37,7 +33,7 @@ def _change(old: int, new: int) -> str:
 def _labelled(fit: Fit) -> Sequence[tuple[str, Costs]]:
     if fit.versions:
         return [("as it is", fit.versions[0]), *(("", costs) for costs in fit.versions[1:-1]), ("", fit.costs_after)]
-    if not _is_changed(fit):
+    if not fit.is_rewritten:
         return [("as it is", fit.costs_before)]
     return [("before", fit.costs_before), ("after" if fit.fits else "smallest", fit.costs_after)]
 
@@ -62,7 +58,7 @@ def _table(fit: Fit) -> list[str]:
 
 def _copying(fit: Fit) -> list[str]:
     """The costs that the table of arenas leaves out."""
-    if fit.seeks_ram or not _is_changed(fit):
+    if fit.seeks_ram or not fit.is_rewritten:
         return []
     before, after = fit.costs_before, fit.costs_after
     return [
@@ -162,7 +158,7 @@ def _verdict(fit: Fit, written: Path | None) -> list[str]:
         lines = [f"{smallest} ({format_size(size)})."]
     if written:
         return [*lines, f"Wrote {printable(str(written))}."]
-    if not _is_changed(fit):
+    if not fit.is_rewritten:
         return lines
     flag = "--ram" if fit.seeks_ram else "--budget"
     choosing = "" if _has_limit(plan) else f", and {flag} SIZE picks the cheapest that fits"
@@ -174,4 +170,4 @@ def _room(fit: Fit, spare_bytes: int) -> str:
         return f"over by {-spare_bytes:,}"
     if not fit.plan.loads and not fit.fits:
         return "the runtime cannot load this model"
-    return f"{'it fits' if _is_changed(fit) else 'the model fits as it is'}, with {spare_bytes:,} to spare"
+    return f"{'it fits' if fit.is_rewritten else 'the model fits as it is'}, with {spare_bytes:,} to spare"

@@ -17,6 +17,7 @@ from hmsched.rewrite.tiling.profile import Profile
 MOST_NODES = 8_000  # added in all; beyond that the time goes into calling kernels, and planning gets slow
 _TIER = 4 / 5  # each tier of sizes ends at this share of where it begins
 _BANDED_DEPTH = 2 / 3  # bands have many forms, so each survey of them covers less
+_FAR_BEHIND = 1.15
 _LEAN_DEPTH = 1 / 2  # where nodes take RAM, the best peak is seldom far down
 
 
@@ -52,22 +53,37 @@ class Search:
             paths.add(self._tier(first + 1))
             yield from paths.ladder(self._top(first), self._top(first + 2))
 
-    @cached_property
-    def whole(self) -> Paths:
-        """With all the surveys that the search for the smallest takes."""
-        return self._with_overhead() if self.profile.copy_overhead_bytes else self._downwards()
+    def whole(self, rival_bytes: int) -> Paths:
+        """With all the surveys for the smallest. `rival_bytes` is the least `strips_bytes` of any order."""
+        if self.profile.copy_overhead_bytes:
+            return self._with_overhead
+        # Bands gain about as much in any order, so they are not tried in one that is far behind.
+        return self._in_strips if self.strips_bytes > rival_bytes * _FAR_BEHIND else self._with_bands
 
-    def _downwards(self) -> Paths:
+    @cached_property
+    def strips_bytes(self) -> int:
+        """The lowest peak without bands, where the peak alone is sought."""
+        return 0 if self.profile.copy_overhead_bytes else self._in_strips.lowest_bytes()
+
+    @cached_property
+    def _in_strips(self) -> Paths:
+        return self._downwards(self._paths(), self.profile.peak_bytes, self._effort.depth, banded=False)
+
+    @cached_property
+    def _with_bands(self) -> Paths:
+        ceiling_bytes = self.strips_bytes  # before the bands join the same paths
+        return self._downwards(self._in_strips, ceiling_bytes, _BANDED_DEPTH, banded=True)
+
+    def _downwards(self, paths: Paths, lowest_bytes: int, depth: float, banded: bool) -> Paths:
         """Survey below the lowest peak so far, for as long as a survey reaches its floor."""
-        paths, lowest_bytes = self._paths(), self.profile.peak_bytes
-        for banded, depth in ((False, self._effort.depth), (True, _BANDED_DEPTH)):
-            floor_bytes = lowest_bytes
-            while self.profile.floor_bytes < lowest_bytes <= floor_bytes:
-                floor_bytes = int(lowest_bytes * depth)
-                paths.add(self._survey(floor_bytes, lowest_bytes, banded))
-                lowest_bytes = paths.lowest_bytes()
+        floor_bytes = lowest_bytes
+        while self.profile.floor_bytes < lowest_bytes <= floor_bytes:
+            floor_bytes = int(lowest_bytes * depth)
+            paths.add(self._survey(floor_bytes, lowest_bytes, banded))
+            lowest_bytes = paths.lowest_bytes()
         return paths
 
+    @cached_property
     def _with_overhead(self) -> Paths:
         """Where nodes take RAM, the lowest peaks are of no use. Bands take fewer nodes, and may do at a higher one."""
         paths, ceiling_bytes = self._paths(), self.profile.peak_bytes

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hmsched.memory.state import Conflict
 from hmsched.rewrite.tiling.cutting import tile
-from hmsched.rewrite.tiling.paths import Tiling
+from hmsched.rewrite.tiling.paths import Paths, Tiling
 from hmsched.rewrite.tiling.profile import Profile
 from hmsched.rewrite.tiling.search import MOST_NODES, Effort, Search
 from hmsched.rewrite.versions import Limits, Version
@@ -50,8 +50,8 @@ class Tiler:
 
     def among_all(self, limits: Limits) -> Version | None:
         """The cheapest within the limits, of the tilings that the search for the smallest comes by."""
-        peaks = zip(self._searches, self._peak_limits(limits), strict=True)
-        if all(search.whole.lowest_bytes() > peak * _PEAK_ERROR for search, peak in peaks):
+        peaks = zip(self._wholes, self._peak_limits(limits), strict=True)
+        if all(paths.lowest_bytes() > peak * _PEAK_ERROR for paths, peak in peaks):
             return None
         return self._cheapest(self._all_rungs, limits)
 
@@ -76,12 +76,17 @@ class Tiler:
             yield from sorted(allowed, key=self._size_bytes)[:_FINALISTS]
             return
         for most_nodes in (MOST_NODES, _FEW_NODES):
-            found = (search.whole.smallest(extra_multiplications, most_nodes) for search in self._searches)
+            found = (paths.smallest(extra_multiplications, most_nodes) for paths in self._wholes)
             yield min((_Rung(*numbered) for numbered in enumerate(found)), key=lambda rung: rung.tiling[:3])
 
     @cached_property
+    def _wholes(self) -> list[Paths]:
+        rival_bytes = min(search.strips_bytes for search in self._searches)
+        return [search.whole(rival_bytes) for search in self._searches]
+
+    @cached_property
     def _all_rungs(self) -> list[_Rung]:
-        return _rungs_of(search.whole.ladder(search.profile.peak_bytes) for search in self._searches)
+        return _rungs_of(paths.ladder(paths.profile.peak_bytes) for paths in self._wholes)
 
     def _rungs_near(self, limits: Limits) -> list[_Rung]:
         peaks = zip(self._searches, self._peak_limits(limits), strict=True)
