@@ -47,6 +47,18 @@ def test_pad_batch_norm_bias_activation_and_flatten_cost_no_step():
     assert_verifies(plan)
 
 
+def test_an_image_is_still_an_image_after_a_channel_shuffle(tmp_path):
+    text = """(float[1,3,5,4] x) => (float[1,6,5,4] y) <int64[5] split = {1,2,3,5,4}, int64[4] whole = {1,6,5,4}> {
+        a = Conv(x, w)
+        groups = Reshape(a, split)
+        swapped = Transpose<perm=[0,2,1,3,4]>(groups)
+        y = Reshape(swapped, whole)
+    }"""
+    plan = hmsched.compile(with_weights(model(text), w=(6, 3, 1, 1)), tmp_path / "net.c", channels_last=True)
+    assert "NET_OUTPUT0_SHAPE {1, 5, 4, 6}" in (tmp_path / "net.h").read_text()
+    assert_verifies(plan)
+
+
 def test_an_activation_is_not_folded_into_a_result_that_others_read():
     text = "(float[1,4] x) => (float[1,4] y) { a = MatMul(x, w) r = Relu(a) y = Add(a, r) }"
     assert ops(hmsched.compile(with_weights(model(text), w=(4, 4)))) == ["MatMul", "Relu", "Add"]

@@ -1,7 +1,7 @@
 """Which of an ONNX model's tensors are images with their channels first. The file does not say."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hmsched.graph import Graph, ops
 
@@ -14,6 +14,7 @@ def planar_images(graph: Graph, specs: Sequence[ops.Spec]) -> tuple[frozenset[st
     neighbours: dict[str, list[str]] = defaultdict(list)
     planar: list[str] = []
     other: list[str] = []
+    makers = {operand.name: spec for spec in specs for operand in spec.outputs}
     for spec in specs:
         operands = [operand for operand in (*spec.inputs, *spec.outputs) if operand.name in graph.tensors]
         alike = [operand.name for operand in operands if spec.outputs and len(operand.shape) == len(spec.y.shape) > 2]
@@ -27,6 +28,9 @@ def planar_images(graph: Graph, specs: Sequence[ops.Spec]) -> tuple[frozenset[st
                 neighbours[alike[0]].append(name)
         elif isinstance(spec, ops.Transpose | ops.Reshape | ops.Dense):
             other += [operand.name for operand in operands]
+            if source := _shuffled_image(spec, makers):
+                neighbours[source].append(spec.y.name)
+                neighbours[spec.y.name].append(source)
 
     def reached(names: list[str]) -> frozenset[str]:
         found = set(names)
@@ -39,3 +43,13 @@ def planar_images(graph: Graph, specs: Sequence[ops.Spec]) -> tuple[frozenset[st
     known = reached(planar)
     of_four_axes = frozenset(name for name, tensor in graph.tensors.items() if len(tensor.shape) == 4)
     return known, (of_four_axes - reached(other)) | (of_four_axes & known)
+
+
+def _shuffled_image(last: ops.Spec, makers: Mapping[str, ops.Spec]) -> str | None:
+    """The source of a channel shuffle that ends here: exporters write a reshape, a transpose and a reshape back."""
+    swap = makers.get(last.x.name) if isinstance(last, ops.Reshape) else None
+    first = makers.get(swap.x.name) if isinstance(swap, ops.Transpose) else None
+    if swap is None or not isinstance(first, ops.Reshape):
+        return None
+    keeps_pixels = first.x.shape[2:] == first.y.shape[3:] == swap.y.shape[3:]
+    return first.x.name if keeps_pixels and first.x.shape == last.y.shape else None
