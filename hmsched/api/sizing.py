@@ -46,7 +46,7 @@ def largest(model: ModelSource, vary: str | Sequence[str], *, multiple: int = 1,
     if following is None:
         return replace(plan, notes=(*plan.notes, sizes.why_none_above(best)))
     over = sizes.full_plan(following)
-    return replace(plan, next_size=NextSize(following, over.ram_bytes, over.arena_bytes))
+    return replace(plan, next_size=NextSize(following, over.ram_bytes, over.arena_bytes, over.slow_bytes))
 
 
 class _Sizes:

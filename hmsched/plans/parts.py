@@ -87,6 +87,7 @@ class NextSize:
     value: int
     ram_bytes: int
     arena_bytes: int
+    slow_bytes: int | None = field(default=None, metadata=OPTIONAL)
 
 
 @dataclass(frozen=True, slots=True)

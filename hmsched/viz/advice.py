@@ -125,7 +125,10 @@ class _Adviser:
                 {"io": "external"},
             )
             ample = plan.baselines["file"].arena_bytes
-            yield (plan.slow_limit_bytes or 0) < ample, "If there is a slower memory too, use it", {"slow_ram": ample}
+            if plan.slow_limit_bytes is None:
+                yield True, "If there is a slower memory too, use it", {"slow_ram": ample}
+            else:
+                yield plan.slow_limit_bytes < ample, "Give it more of the slow memory", {"slow_ram": ample}
 
     def _pieces(self) -> Iterator[str]:
         """`fit` keeps the inputs and outputs whole, and cannot cut what it does not understand."""

@@ -53,7 +53,8 @@ def _largest(plan: Plan) -> list[str]:
 
     def needs(size: Plan | NextSize) -> str:
         arena = "" if plan.budget_bytes is None else f" ({target_of(plan).arena_name} {size.arena_bytes:,})"
-        return f"{size.ram_bytes:,} bytes of RAM{arena}"
+        slow = "" if size.slow_bytes is None else f" and {size.slow_bytes:,} of slow RAM"
+        return f"{size.ram_bytes:,} bytes of RAM{arena}{slow}"
 
     lines = [f"Largest: {setting(max(plan.largest.values()))} fits, with {needs(plan)}."]
     if plan.next_size:

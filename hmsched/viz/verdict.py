@@ -46,6 +46,9 @@ def _ram(plan: Plan) -> list[str]:
             f"The budget bounds the {target_of(plan).arena_name} alone. "
             f"The whole RAM is {over:,} bytes over it; --ram bounds that."
         )
+    if plan.slow_limit_bytes is not None:
+        spare = plan.slow_limit_bytes - (plan.slow_bytes or 0)
+        lines.append(f"Slow RAM limit: {plan.slow_limit_bytes:,} bytes; {_room(spare)}.")
     if plan.ram_limit_bytes is not None:
         outcome = _room(plan.ram_limit_bytes - plan.ram_bytes) if plan.loads else "the runtime cannot load this model"
         lines.append(f"RAM limit: {plan.ram_limit_bytes:,} bytes; {outcome}.")

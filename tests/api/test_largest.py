@@ -22,6 +22,18 @@ def test_the_answer_fits_and_the_next_value_does_not(ram):
     assert (plan.next_size.value, plan.next_size.ram_bytes) == (ram // 8 + 1, plan.ram_bytes + 8)
 
 
+def test_a_slow_memory_that_sets_the_limit_is_in_the_verdict(command, saved):
+    limits = ["--target", "c", "--ram", 64, "--slow-ram", 800]
+    path = saved(ROW)
+    assert (
+        "n=101 does not, with 0 bytes of RAM and 808 of slow RAM"
+        in command("largest", path, "--vary", "n", *limits).out
+    )
+    over = command("plan", path, "--dim", "n=101", *limits)
+    assert over.status == 1
+    assert "Slow RAM limit: 800 bytes; over by 8 bytes." in over.out
+
+
 @pytest.mark.parametrize("ram", range(100, 3000, 271))
 @pytest.mark.parametrize("multiple", [1, 3])
 def test_sizes_that_the_model_rejects_are_skipped(ram, multiple):

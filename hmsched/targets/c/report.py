@@ -39,11 +39,9 @@ def slow_lines(plan: Plan) -> list[str]:
     if plan.slow_bytes is None:
         return []
     count = sum(tensor.memory == "slow" for tensor in plan.tensors)
-    over = plan.slow_bytes - (plan.slow_limit_bytes or 0)
     return [
         f"Fast memory: {plan.arena_bytes:,} bytes.",
         f"Slow memory: {plan.slow_bytes:,} bytes, for {count:,} of {len(plan.tensors):,} tensors.",
         f"Each run reads {plan.slow_read_bytes or 0:,} bytes of rows in the slow memory, "
         f"and writes {plan.slow_written_bytes or 0:,}.",
-        *([] if plan.meets_slow_limit else [f"That is {over:,} bytes more than the slow memory has."]),
     ]
