@@ -46,6 +46,7 @@ class Dialect(ABC):
     names: Set[str] = frozenset()  # all that the file has; an edited graph does not show them all
     channels_last: bool
     states_padding: bool  # a window can have any padding; otherwise only SAME and VALID
+    folds_constants: bool  # a node that reads only constants runs when the model is loaded, and is no step
     bit_exact: bool  # a rewrite must keep every bit of a float result
 
     @abstractmethod
@@ -167,7 +168,7 @@ class Editor:
         reads = tuple(name for name in dict.fromkeys(inputs) if name in self._tensors)
         name, outputs = self.new_name(node.name), (output.name,)
         copy = replace(node, name=name, inputs=tuple(inputs), outputs=outputs, reads=reads, attributes=kept)
-        if reads:
+        if reads or not self.dialect.folds_constants:
             self._tensors[output.name] = output
             self._nodes.append(copy)
         else:

@@ -117,6 +117,21 @@ def test_a_fitted_file_can_be_fitted_again():
     assert_same_bits(net, build(net), twice.model)
 
 
+@needs_interpreter
+@pytest.mark.parametrize("reuse", ["inplace", "overlap"])
+def test_an_operator_or_a_piece_that_reads_only_constants_is_still_a_step(reuse):
+    net = Net()
+    x = net.input((1, 8, 4, 2))
+    offsets = net.op("DEQUANTIZE", [net.weights((1, 16, 4, 2), "int8")], dtype="float32")
+    parts = [net.weights((1, 8, 4, 2)), x]
+    joined = net.op("CONCATENATION", parts, (1, 16, 4, 2), options="ConcatenationOptions", Axis=1)
+    net.returning(net.op("ADD", [joined, offsets], options="AddOptions"))
+    profile = profile_of(build(net), target="tflm", reuse=reuse)
+    data = tiled(profile, candidates_of(profile, 3, None, 1, 1, 4)[0])
+    assert operators(data).count("DEQUANTIZE") == 4
+    assert_same_bits(net, build(net), data)
+
+
 def test_an_input_that_is_kept_stays_kept_in_the_new_file():
     fit = hmsched.fit(build(tflite_chain(side=16)), 9_000, io="kept", time_limit=1)
     assert b"OfflineMemoryAllocation" in fit.model

@@ -30,6 +30,7 @@ class OnnxDialect(Dialect):
     domain = ""
     channels_last = False
     states_padding = True
+    folds_constants = True
     bit_exact = False
 
     def __init__(self, model: onnx.ModelProto) -> None:

@@ -22,6 +22,7 @@ class TfliteDialect(Dialect):
     domain = DOMAIN
     channels_last = True
     states_padding = False
+    folds_constants = False
     bit_exact = True
 
     def __init__(self, graph: Graph) -> None:
@@ -46,7 +47,7 @@ class TfliteDialect(Dialect):
         return path if len(path) <= _LONGEST_STEM else path[-_LONGEST_STEM:].split("/", 1)[-1]
 
     def slice(self, editor: Editor, source: Tensor, box: Box, output: Tensor) -> None:
-        if editor.is_constant(source.name):  # an interpreter folds no constants
+        if editor.is_constant(source.name):
             editor.store(output)
         else:
             starts = _integers(editor, (span.start for span in box))

@@ -120,8 +120,8 @@ class Profile:
         elif sharing.viewed(graph, node) or sharing.overwritable(graph, node):
             return True
         for trail in sharing.overlap.trails(graph, node) if sharing.overlap else ():
-            made_bytes, read_bytes = graph.tensors[trail.output].bytes, graph.tensors[trail.input].bytes
-            if 2 * (made_bytes - trail.distance) >= min(made_bytes, read_bytes):
+            made_bytes, read_bytes = graph.tensor(trail.output).bytes, graph.tensor(trail.input).bytes
+            if trail.input in node.reads and 2 * (made_bytes - trail.distance) >= min(made_bytes, read_bytes):
                 return True
         return False
 
