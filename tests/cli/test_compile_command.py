@@ -6,7 +6,7 @@ import pytest
 
 import hmsched
 
-from support import ROOT, SHARED, needs_shared, shared_json
+from support import ROOT, SHARED, model, needs_shared, shared_json
 from tflite_files import needs_interpreter
 
 EXAMPLE = ROOT / "models" / "mobilenet_int8.tflite"
@@ -66,6 +66,14 @@ def test_a_table_of_tensors_tells_their_rings_and_memories(tmp_path):
     header, image, *_ = (tmp_path / "plan.csv").read_text().splitlines()
     assert header.endswith(",rows,memory")
     assert image.endswith(",,slow")
+
+
+def test_no_verdict_says_that_a_plan_over_the_slow_limit_fits(command, saved, tmp_path):
+    path = saved(model("(float[1,101] x) => (float[1,101] y) { y = Softmax(x) }"))
+    limits = ["--target", "c", "--ram", 64, "--slow-ram", 800]
+    assert command("plan", path, *limits, "-o", tmp_path / "report.html").status == 1
+    assert "808 B of slow RAM, which is over its limit" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Slow RAM limit: 800 bytes; over by 8 bytes." in command("diff", path, path, *limits).out
 
 
 def test_a_slow_memory_that_is_too_small_does_not_fit():
