@@ -42,16 +42,13 @@ def run(suite: Suite) -> str:
     ]
     for title, reuse in (("The least RAM", "inplace"), ("The least RAM with overlap", "overlap")):
         measured = {path.stem: _measured(path, reuse=reuse, time_limit=_TIME_LIMIT) for path in paths}
-        whole = ", ".join(name for name, (is_rewritten, _) in measured.items() if not is_rewritten)
-        parts += [
-            f"## {title}",
-            f"`hmsched fit MODEL --reuse {reuse} --time-limit {_TIME_LIMIT}`",
-            table(
-                ["model", *_COLUMNS], [[name, *row] for name, (is_rewritten, row) in measured.items() if is_rewritten]
-            ),
-            whole and f"No rewrite needs less than a plan alone for: {whole}.",
-        ]
-    return "\n\n".join(filter(None, parts))
+        rewritten = [[name, *row] for name, (is_rewritten, row) in measured.items() if is_rewritten]
+        planned = [[name, row[0]] for name, (is_rewritten, row) in measured.items() if not is_rewritten]
+        parts += [f"## {title}", f"`hmsched fit MODEL --reuse {reuse} --time-limit {_TIME_LIMIT}`"]
+        parts += [table(["model", *_COLUMNS], rewritten)] if rewritten else []
+        if planned:
+            parts += ["For these, no rewrite needs less than a plan alone:", table(["model", "RAM"], planned)]
+    return "\n\n".join(parts)
 
 
 def _measured(path: Path, **options: Any) -> tuple[bool, list[object]]:
@@ -61,7 +58,7 @@ def _measured(path: Path, **options: Any) -> tuple[bool, list[object]]:
     seconds = time.process_time() - start
     before, after = fit.costs_before, fit.costs_after
     if not fit.is_rewritten:
-        return False, [before.ram_bytes, "the same"]
+        return False, [before.ram_bytes]
     today = hmsched.plan(path, target=_TARGET, time_limit=0).baselines["tflm"].ram_bytes or before.ram_bytes
     is_same = "not run"
     if is_installed():
