@@ -23,11 +23,11 @@ class Error(Exception):
 
 @contextmanager
 def about(subject: str) -> Iterator[None]:
-    """Put `subject`, usually a file's name, in front of any refusal raised inside."""
+    """Put `subject`, usually a file's name, in front of any refusal raised inside, unless it is there already."""
     try:
         yield
     except Error as error:
-        error.args = (f"{subject}: {error}",)
+        error.args = (f"{subject}: {str(error).removeprefix(f'{subject}: ')}",)
         raise
 
 
