@@ -1,5 +1,6 @@
 """`hmsched.verify`."""
 
+from dataclasses import replace
 from typing import Unpack
 
 from hmsched.api.against import compared, load_original
@@ -7,6 +8,7 @@ from hmsched.api.planning import plan_with
 from hmsched.api.stored import load_plan, under_limits
 from hmsched.errors import Error, about
 from hmsched.graph import ModelSource
+from hmsched.planner.pipeline import with_ram
 from hmsched.planner.target import Trial
 from hmsched.plans import Options, Plan, Verification
 from hmsched.plans.options import FilePath, Keywords
@@ -41,6 +43,8 @@ def verify(
         raise Error("a stored plan holds no model; call verify(model, plan=plan)")
     original = None if against is None else load_original(against, subject.graph)
     result = _verified(subject, trial)
+    if result and plan is not None and subject.ram_exact:  # a stored figure may be edited, or from older rules
+        result = replace(result, plan=replace(with_ram(subject, target_of(subject)), notes=subject.notes))
     return compared(result, original, trial) if result and original else result
 
 

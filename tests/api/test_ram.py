@@ -76,3 +76,13 @@ def test_a_plan_holds_its_options_and_its_buffers(path):
     plan = hmsched.Plan.from_json(hmsched.plan(path, io="kept", ram="1M").to_json())
     assert (plan.options.io, plan.options.ram, plan.options.align, plan.options.reuse) == ("kept", 2**20, 64, "inplace")
     assert [(buffer.bytes, buffer.first, buffer.last) for buffer in plan.buffers] == [(256, -1, 1), (256, 0, 1)]
+
+
+@pytest.mark.parametrize("target", ["generic", "c"])
+def test_verify_does_not_take_a_stored_ram_figure_on_trust(command, saved, tmp_path, target):
+    path, stored = saved(model("(float[1,100] x) => (float[1,100] y) { y = Softmax(x) }")), tmp_path / "plan.json"
+    plan = hmsched.plan(path, target=target)
+    stored.write_text(json.dumps({**plan.to_dict(), "ram_bytes": 100}))
+    result = command("verify", path, "--plan", stored, "--ram", 100)
+    assert result.status == 1
+    assert f"RAM: {plan.ram_bytes:,} bytes" in result.out
