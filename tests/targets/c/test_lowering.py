@@ -59,6 +59,14 @@ def test_an_image_is_still_an_image_after_a_channel_shuffle(tmp_path):
     assert_verifies(plan)
 
 
+def test_a_linear_resize_takes_axes_that_lie_apart():
+    text = """(float[1,5,3,4] x) => (float[1,3,10,8] y) <float[4] scales = {1,1,2,2}> {
+        image = Transpose<perm=[0,2,1,3]>(x)
+        y = Resize<mode="linear">(image, "", scales)
+    }"""
+    assert_verifies(hmsched.compile(model(text)))
+
+
 def test_an_activation_is_not_folded_into_a_result_that_others_read():
     text = "(float[1,4] x) => (float[1,4] y) { a = MatMul(x, w) r = Relu(a) y = Add(a, r) }"
     assert ops(hmsched.compile(with_weights(model(text), w=(4, 4)))) == ["MatMul", "Relu", "Add"]

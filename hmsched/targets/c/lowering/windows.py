@@ -122,13 +122,13 @@ def resize(builder: Builder, spec: ops.Resize) -> View:
     source = builder.convert(source, source.encoding.stored_as("int8") if in_integers else FLOAT)
     order = source.order
     first, last = min(map(order.index, axes)), max(map(order.index, axes))
-    if prod(spec.x.shape[axis] for axis in order[:first]) > 1:  # what lies outside becomes the height
-        if len(axes) > 1:
-            order, first, last = (*axes, *(axis for axis in order if axis not in axes)), 0, len(axes) - 1
+    if len(axes) > 2:
+        raise NotCovered("it interpolates along more than two axes")
+    if prod(spec.x.shape[axis] for axis in order[:last] if axis not in axes) > 1:  # others lie outside or between
+        if len(axes) == 2:
+            order, first, last = (*axes, *(axis for axis in order if axis not in axes)), 0, 1
         else:
-            first = -1
-    if len(axes) > 2 or (len(axes) == 2 and prod(spec.x.shape[axis] for axis in order[first + 1 : last]) > 1):
-        raise NotCovered("it interpolates along more than two neighbouring axes")
+            first = -1  # they become the height
     source = builder.arrange(source, order)
     unchanged = Sampling(0, 1, 1)
     samplings = [_sampling(builder, spec, axis) for axis in order if axis in axes]
