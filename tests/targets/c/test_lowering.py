@@ -59,6 +59,16 @@ def test_an_image_is_still_an_image_after_a_channel_shuffle(tmp_path):
     assert_verifies(plan)
 
 
+def test_a_global_pool_with_its_channels_last_leaves_the_image_as_it_is(tmp_path):
+    proto = model("""(uint8[1,5,4,3] x) => (uint8[1,1,1,3] y) <float s = {0.1}, uint8 z = {9}> {
+        y = com.microsoft.QLinearGlobalAveragePool<channels_last=1>(x, s, z, s, z)
+    }""")
+    proto.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    plan = hmsched.compile(proto, tmp_path / "net.c", channels_last=True)
+    assert "NET_INPUT0_SHAPE {1, 5, 4, 3}" in (tmp_path / "net.h").read_text()
+    assert_verifies(plan)
+
+
 def test_a_linear_resize_takes_axes_that_lie_apart():
     text = """(float[1,5,3,4] x) => (float[1,3,10,8] y) <float[4] scales = {1,1,2,2}> {
         image = Transpose<perm=[0,2,1,3]>(x)

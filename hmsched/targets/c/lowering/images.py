@@ -20,7 +20,9 @@ def planar_images(graph: Graph, specs: Sequence[ops.Spec]) -> tuple[frozenset[st
         alike = [operand.name for operand in operands if spec.outputs and len(operand.shape) == len(spec.y.shape) > 2]
         if isinstance(spec, ops.Sliding | ops.Blocks):
             (other if spec.channels_last else planar).extend(alike)
-        elif isinstance(spec, ops.BatchNorm) or (isinstance(spec, ops.Reduce) and spec.is_pool):
+        elif isinstance(spec, ops.Reduce) and spec.is_pool:
+            (other if 1 in spec.axes else planar).extend(alike)
+        elif isinstance(spec, ops.BatchNorm):
             planar += alike
         elif isinstance(spec, _KEEP_AXES) or (isinstance(spec, ops.Reduce) and spec.keeps_axes):
             for name in alike[1:]:
