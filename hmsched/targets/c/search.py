@@ -12,7 +12,7 @@ _SLACKS = (1, 1.01, 1.03, 1.06, 1.1, 1.2)  # how far above the least estimate a 
 _DESCENT = 0.985  # by which the stages' limit falls, while a cutting's layout is over the user's
 _CLOSE = 1.002  # a layout within this of its estimate ends the search
 _MOST_TRIES = 24
-# What a second of the time limit stands for. Together they take about half of it on a desktop's core.
+# What a second of the time limit stands for. Together they take somewhat less on a desktop's core.
 _TURNS_A_SECOND = 160_000  # that are played to estimate cascades
 _PACKING_A_SECOND = 300_000  # buffers times pairs of them, of the layouts that are searched
 
