@@ -69,6 +69,19 @@ def test_a_global_pool_with_its_channels_last_leaves_the_image_as_it_is(tmp_path
     assert_verifies(plan)
 
 
+def test_a_filter_bank_with_a_scale_for_each_column_runs_in_float():
+    text = """(float[3,5] x) => (float[2,5] y)
+        <float s = {0.05}, int8 z = {0}, int8[2,3] w = {9,-70,30,100,4,-8}, float[3] scales = {0.01,0.02,0.005}> {
+        xq = QuantizeLinear(x, s, z)
+        spectrum = DequantizeLinear(xq, s, z)
+        bank = DequantizeLinear<axis=1>(w, scales)
+        product = MatMul(bank, spectrum)
+        yq = QuantizeLinear(product, s, z)
+        y = DequantizeLinear(yq, s, z)
+    }"""
+    assert_verifies(hmsched.compile(model(text)))
+
+
 def test_a_linear_resize_takes_axes_that_lie_apart():
     text = """(float[1,5,3,4] x) => (float[1,3,10,8] y) <float[4] scales = {1,1,2,2}> {
         image = Transpose<perm=[0,2,1,3]>(x)

@@ -53,6 +53,8 @@ def dense(builder: Builder, spec: ops.Dense) -> View:
     if prod(spec.weights.shape[:-2]) > 1:
         raise NotCovered("it multiplies by a batch of matrices")
     given, made = _encodings(builder, spec)
+    if given.quantised and _is_scaled_along_its_depth(builder, spec):
+        given = made = FLOAT
 
     def outputs_first(values: Array) -> Array:
         return values.reshape(-1, spec.depth) if spec.transposed_weights else values.reshape(spec.depth, -1).T
@@ -72,6 +74,13 @@ def dense(builder: Builder, spec: ops.Dense) -> View:
     pixels = (height, prod(source.shape[:-1]) // height)
     layer = _pointwise_convolution(pixels, given, made, weights)
     return View.dense(builder.emit(layer, [source]), made, (*source.shape[:-1], len(weights.values)), order)
+
+
+def _is_scaled_along_its_depth(builder: Builder, spec: ops.Dense) -> bool:
+    """Then no sum of integers has one scale. ONNX Runtime's quantiser does that to a constant on the left."""
+    quantisation, rank = quantisation_of(builder.graph, spec.weights), len(spec.weights.shape)
+    depth_axis = rank - 1 if spec.transposed_weights else max(rank - 2, 0)
+    return quantisation is not None and len(quantisation.scales) > 1 and quantisation.axis == depth_axis
 
 
 def _matrices_transposed(view: View) -> View:
