@@ -38,7 +38,8 @@ class Chooser:
             return start
         best = self._round(self._tiler, self._first, limits)
         fits = bool(limits and best.fits(limits))
-        if fits and best.cost[0] == self._first.cost[0]:
+        # Two passes can be cheaper than bands, but they only add to repeats that fit without any tiling.
+        if fits and (best.repeats or best.cost[0] == self._first.cost[0]):
             return best
         best = self._better([best, *self._starts, self._in_two_passes(best, fits, limits)], limits)
         least_bytes = smallest_of(self._starts).size_bytes

@@ -15,6 +15,7 @@ from hmsched.rewrite.versions import Limits, Version
 _PEAK_ERROR = 1.05  # an estimated peak is seldom more than this times the true one
 _NODES_ERROR = 1.25  # the same for the added nodes
 _MULTIPLICATIONS_ERROR = 1.02
+_BANDS_REACH = 0.5  # bands seldom go below this share of the lowest peak in strips
 _FEW_NODES = 1_500  # so many pieces still pack without gaps, and may end up smaller than more would
 _PATIENCE = 4_000  # nodes of versions that are packed in vain, before tilings that look no better are passed over
 _MOST_MISSES = 4  # after that
@@ -50,6 +51,8 @@ class Tiler:
 
     def among_all(self, limits: Limits) -> Version | None:
         """The cheapest within the limits, of the tilings that the search for the smallest comes by."""
+        if min(search.strips_bytes for search in self._searches) * _BANDS_REACH > max(self._peak_limits(limits)):
+            return None
         peaks = zip(self._wholes, self._peak_limits(limits), strict=True)
         if all(paths.lowest_bytes() > peak * _PEAK_ERROR for paths, peak in peaks):
             return None
