@@ -93,6 +93,7 @@ def _by_budget(model: Model) -> Iterator[list[object]]:
         start = time.process_time()
         fit = hmsched.fit(step, budget, max_extra=_MAX_EXTRA, time_limit=_TIME_LIMIT)
         seconds, after = time.process_time() - start, fit.after
+        assert not isinstance(fit.model, bytes)
         pairs = zip(expected, open_session(fit.model, None).run(None, feeds), strict=True)
         error = max(np.abs(new - old).max() / (np.abs(old).max() or 1) for old, new in pairs)
         changes = f"{1 - after.arena_bytes / plan.arena_bytes:.1%}", f"{after.macs / fit.before.macs - 1:.1%}"

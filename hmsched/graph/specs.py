@@ -65,11 +65,19 @@ def _fused_spec(graph: Graph, node: Node) -> Spec:
     return Chain(inputs=inputs, outputs=parts[-1].outputs, parts=parts, main=main)
 
 
+def is_quantiser(spec: Spec) -> bool:
+    return isinstance(spec, Quantise) and spec.y.scaling is not None
+
+
+def is_dequantiser(spec: Spec) -> bool:
+    return isinstance(spec, Quantise) and spec.y.scaling is None
+
+
 def _quantised_spec(graph: Graph, parts: tuple[Spec, ...], main: Spec) -> Spec | None:
     """The main operator on the integers around it, if the parts only dequantise, clip and quantise."""
     others = [part for part in parts if part is not main]
-    dequantised = {part.y.name: part.x for part in others if isinstance(part, Quantise) and not part.y.scaling}
-    quantised = {part.x.name: part.y for part in others if isinstance(part, Quantise) and part.y.scaling}
+    dequantised = {part.y.name: part.x for part in others if is_dequantiser(part)}
+    quantised = {part.x.name: part.y for part in others if is_quantiser(part)}
     clips = [part for part in others if isinstance(part, Elementwise) and part.function.name == "clip"]
     results = [clips[-1].y] if clips else list(main.outputs)
     only_converts = len(dequantised) + len(quantised) + len(clips) == len(others)

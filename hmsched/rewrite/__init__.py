@@ -1,1 +1,1 @@
-"""ONNX to ONNX, in standard operators: tiling, recomputation and the backward pass."""
+"""Model to model, in standard operators: tiling and recomputation, and for ONNX also the backward pass."""

@@ -25,6 +25,11 @@ def _cheapest_of(versions: Iterable[Version | None], limits: Limits) -> Version 
     return next((version for version in by_cost if version.fits(limits)), None)
 
 
+def _best_of(versions: Sequence[Version | None], limits: Limits | None) -> Version:
+    """The cheapest within the limits, or else the smallest."""
+    return (limits and _cheapest_of(versions, limits)) or smallest_of(versions)
+
+
 class Chooser:
     """Tiles and recomputes; and while the limits are not met, does both again to the smallest result."""
 
@@ -39,9 +44,9 @@ class Chooser:
         best = self._round(self._tiler, self._first, limits)
         fits = bool(limits and best.fits(limits))
         # Two passes can be cheaper than bands, but they only add to repeats that fit without any tiling.
-        if fits and (best.repeats or best.cost[0] == self._first.cost[0]):
+        if fits and (best.repeats or best.cost.multiplications == self._first.cost.multiplications):
             return best
-        best = self._better([best, *self._starts, self._in_two_passes(best, fits, limits)], limits)
+        best = _best_of([best, *self._starts, self._in_two_passes(best, fits, limits)], limits)
         least_bytes = smallest_of(self._starts).size_bytes
         most_nodes = min(_REWRITABLE_NODES, len(self._first.graph.nodes) + _REWRITABLE_GROWTH)
         for _ in range(_LATER_ROUNDS):
@@ -49,14 +54,14 @@ class Chooser:
             if not is_promising or (limits and best.fits(limits)):
                 break
             least_bytes = best.size_bytes
-            best = self._better(
-                [best, self._round(Tiler([best], self._most_multiplications, BRIEF), best, limits)], limits
-            )
+            again = self._round(Tiler([best], self._most_multiplications, BRIEF), best, limits)
+            best = _best_of([best, again], limits)
         return best
 
     def between(self, smallest: Version) -> Iterator[tuple[Version, int]]:
         """Versions between the first and the smallest, with their arenas. One is the smallest without extra work."""
-        if smallest.cost[0] > self._first.cost[0] and (free := self._tiler.smallest(self._first.cost[0])):
+        no_extra = self._first.cost.multiplications
+        if smallest.cost.multiplications > no_extra and (free := self._tiler.smallest(no_extra)):
             yield free, free.arena_bytes
         for share in _SHARES:
             size_bytes = int(self._first.size_bytes * share)
@@ -71,13 +76,14 @@ class Chooser:
     def _round(self, tiler: Tiler, start: Version, limits: Limits | None) -> Version:
         tiled = limits and tiler.within(limits)
         # Repeats are looked for even if a tiling fits, since they may cost less.
-        repeated = list(recomputed(start, limits, tiled.cost[0] if tiled else self._most_multiplications, bool(tiled)))
+        most_multiplications = tiled.cost.multiplications if tiled else self._most_multiplications
+        repeated = list(recomputed(start, limits, most_multiplications, must_fit=bool(tiled)))
         if limits and (cheapest := _cheapest_of([tiled, *repeated], limits)):
             return cheapest
         return smallest_of([start, tiler.smallest(self._most_multiplications), *repeated])
 
     def _in_two_passes(self, best: Version, fits: bool, limits: Limits | None) -> Version | None:
-        first, most = self._first, best.cost[0] if fits else self._most_multiplications
+        first, most = self._first, best.cost.multiplications if fits else self._most_multiplications
         goal_bytes = best.arena_bytes - limits.excess_bytes(best.arena_bytes, best.ram_bytes) if limits else 0
         extra = most - first.multiplications
         order = order_with_two_passes(first.graph, self._setting.dialect, best.arena_bytes, goal_bytes, extra)
@@ -85,6 +91,3 @@ class Chooser:
             return None
         twice = with_repeats(first, order)
         return self._round(Tiler([twice], self._most_multiplications, THOROUGH), twice, limits)
-
-    def _better(self, versions: Sequence[Version | None], limits: Limits | None) -> Version:
-        return (limits and _cheapest_of(versions, limits)) or smallest_of(versions)

@@ -119,7 +119,7 @@ def _written(version: Version, limits: Limits | None, options: Options) -> tuple
 
 
 def _model(plan: Plan, target: Target) -> "onnx.ModelProto | bytes":
-    source = plan.graph and plan.graph.source
+    source = plan.source
     assert source is not None
     if source.format == "tflite":
         return target.model_bytes(plan)

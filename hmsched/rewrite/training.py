@@ -37,7 +37,9 @@ def backward(
     input_values: InputValues | None = None,
 ) -> onnx.ModelProto:
     """The forward and backward pass as one model, in standard operators. The keywords are the command's options."""
-    globs = [train] if isinstance(train, str) else () if train is None else train
+    globs = () if train is None else train
+    if isinstance(globs, str):
+        globs = [globs]
     if not isinstance(globs, list | tuple | set) or not all(isinstance(glob, str) for glob in globs):
         raise Error(f"train must be a glob or a list of them, not {train!r}")
     if train is not None and not globs:

@@ -33,6 +33,13 @@ class Limits(NamedTuple):
         return int(max(arena_bytes - self.arena_bytes, ram_bytes - self.ram_bytes))
 
 
+class Cost(NamedTuple):
+    """Of two versions that fit, the one with the lesser cost is chosen."""
+
+    multiplications: int  # never counted as fewer than the original's
+    nodes: int
+
+
 class Setting:
     """What all versions of one model have in common."""
 
@@ -94,9 +101,8 @@ class Version:
         return multiplications(self.graph)
 
     @property
-    def cost(self) -> tuple[int, int]:
-        """Of two versions that fit, the one with the lesser cost is chosen."""
-        return max(self.multiplications, self.setting.multiplications), len(self.graph.nodes)
+    def cost(self) -> Cost:
+        return Cost(max(self.multiplications, self.setting.multiplications), len(self.graph.nodes))
 
     @cached_property
     def memory(self) -> MemoryModel:

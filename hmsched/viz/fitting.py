@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hmsched.plans import Plan
 from hmsched.rewrite.result import Costs, Fit
 from hmsched.targets import target_of
 from hmsched.terminal import printable, shortened, table
 from hmsched.units import format_shape, format_size
+from hmsched.viz.style import percent_change
 
 _SHOWN_TENSORS = 5
 _MUCH_LESS = 3 / 4  # compiling is worth a mention if it needs at most this share of the RAM
@@ -15,19 +15,9 @@ _MUCH_LESS = 3 / 4  # compiling is worth a mention if it needs at most this shar
 
 def fit_report(fit: Fit, written: Path | None = None) -> str:
     """The figures before and after, what holds the size if that matters, and the verdict."""
-    peak = [] if (fit.fits and _has_limit(fit.plan)) or not fit.plan.loads else _peak(fit)
+    peak = [] if (fit.fits and fit.plan.has_limit) or not fit.plan.loads else _peak(fit)
     sections = [_table(fit), _copying(fit), peak, _setup(fit), _notes(fit), _filled_by_io(fit), _verdict(fit, written)]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
-
-
-def _has_limit(plan: Plan) -> bool:
-    return plan.budget_bytes is not None or plan.ram_limit_bytes is not None
-
-
-def _change(old: int, new: int) -> str:
-    if old == new or not old:
-        return ""
-    return f"{new / old - 1:+.1%}" if abs(new - old) * 1000 >= old else f"{new / old - 1:+.3%}"
 
 
 def _labelled(fit: Fit) -> Sequence[tuple[str, Costs]]:
@@ -46,13 +36,17 @@ def _table(fit: Fit) -> list[str]:
     else:
         rows = [["", arena, "", "multiplications", "", "nodes"]]
     for label, costs in _labelled(fit):
-        work = [f"{costs.macs:,}", _change(before.macs, costs.macs), f"{costs.nodes:,}"]
+        work = [f"{costs.macs:,}", percent_change(before.macs, costs.macs), f"{costs.nodes:,}"]
         if fit.seeks_ram:
-            sizes = [f"{costs.ram_bytes:,}", _change(before.ram_bytes, costs.ram_bytes), f"{costs.arena_bytes:,}"]
+            sizes = [
+                f"{costs.ram_bytes:,}",
+                percent_change(before.ram_bytes, costs.ram_bytes),
+                f"{costs.arena_bytes:,}",
+            ]
             file_bytes = "" if costs.file_bytes is None else f"{costs.file_bytes:,}"
             rows.append([label, *sizes, *work, f"{costs.copied_bytes:,}", file_bytes])
         else:
-            rows.append([label, f"{costs.arena_bytes:,}", _change(before.arena_bytes, costs.arena_bytes), *work])
+            rows.append([label, f"{costs.arena_bytes:,}", percent_change(before.arena_bytes, costs.arena_bytes), *work])
     return table(rows, right=range(1, len(rows[0])))
 
 
@@ -161,7 +155,7 @@ def _verdict(fit: Fit, written: Path | None) -> list[str]:
     if not fit.is_rewritten:
         return lines
     flag = "--ram" if fit.seeks_ram else "--budget"
-    choosing = "" if _has_limit(plan) else f", and {flag} SIZE picks the cheapest that fits"
+    choosing = "" if plan.has_limit else f", and {flag} SIZE picks the cheapest that fits"
     return [*lines, f"Nothing was written; -o FILE.{suffix} writes it{choosing}."]
 
 

@@ -88,13 +88,17 @@ class Forward:
     def value_info(self, name: str, like: str) -> onnx.ValueInfoProto:
         """The declaration of an input or output that has the type of the tensor `like`."""
         tensor = self.graphs[0].tensor(like)
-        dims: list[int | str | None] = []
-        for one, many in zip(tensor.shape, self.graphs[-1].tensor(like).shape, strict=True):
-            multiple = self.batch if one == 1 else f"{one}*{self.batch}"
-            dims.append(
-                None if tensor.bounded else one if one == many else multiple if many == one * _OTHER_BATCH else None
-            )
+        pairs = zip(tensor.shape, self.graphs[-1].tensor(like).shape, strict=True)
+        dims = [None if tensor.bounded else self._declared_dim(*pair) for pair in pairs]
         return onnx.helper.make_tensor_value_info(name, dtype_code(tensor.dtype), dims)
+
+    def _declared_dim(self, at_one: int, at_other_batch: int) -> int | str | None:
+        """A number, a multiple of the batch, or None if it is neither."""
+        if at_one == at_other_batch:
+            return at_one
+        if at_one * _OTHER_BATCH != at_other_batch:
+            return None
+        return self.batch if at_one == 1 else f"{at_one}*{self.batch}"
 
     def entries(self) -> list[Entry]:
         """The nodes, with those that only prepare weights just before their first use, so that each ends early."""

@@ -60,8 +60,9 @@ def _max_pool(site: Site) -> Term:
         tape.nodes.append(helper.make_node("MaxPool", [site.x.name], outputs, indices.name, **attributes))
     else:
         node.output[1:] = [indices.name]
+    narrowest = next((f"uint{bits}" for bits in (8, 16) if plane <= 2**bits), "int32")
     with tape.early(indices):
-        positions = indices.op("Mod", plane).cast("uint8" if plane <= 2**8 else "uint16" if plane <= 2**16 else "int32")
+        positions = indices.op("Mod", plane).cast(narrowest)
     flat = (None, prod(site.fixed(site.y.shape[2:])))
     overlap = any(window.stride < window.reach for window in _geometry(site).windows)
     return _scattered(site, positions.cast("int32").reshape(flat), site.dy.reshape(flat), plane, collide=overlap)

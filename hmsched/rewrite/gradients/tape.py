@@ -11,7 +11,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from hmsched.graph.onnx.types import dtype_code
+from hmsched.graph.onnx.types import dtype_code, numpy_dtype
 from hmsched.rewrite.gradients.forward import Forward, Shape
 from hmsched.rewrite.gradients.names import Names
 
@@ -122,7 +122,7 @@ class Tape:
         return self._results[key]
 
     def constant(self, array: NDArray[Any], dtype: str = "") -> Term:
-        array = array.astype(helper.tensor_dtype_to_np_dtype(dtype_code(dtype))) if dtype else array
+        array = array.astype(numpy_dtype(dtype)) if dtype else array
         key = (array.dtype, array.shape, array.tobytes())
         if key not in self._constants:
             self.initializers.append(numpy_helper.from_array(array, self.names.new("backward/constant")))

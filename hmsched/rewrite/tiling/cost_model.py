@@ -176,7 +176,7 @@ class CostModel:
         """Scratch that is far smaller than the output is a kernel's fixed need, such as a few windows."""
         stage = self.profile.stages[position]
         if stage.multiplications and 2 * stage.scratch_bytes < stage.output.bytes:
-            return along.busy * float(stage.scratch_bytes)
+            return np.where(along.busy, float(stage.scratch_bytes), 0.0)
         return stage.scratch_bytes * across.widest * along.share
 
     def _add_output(self, position: int, across: Part, along: Part) -> None:

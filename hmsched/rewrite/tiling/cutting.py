@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from hmsched.graph import Graph, ops
 from hmsched.graph.edit import Box, Editor, box_shape, whole_box
-from hmsched.graph.specs import spec_of
+from hmsched.graph.specs import is_dequantiser, spec_of
 from hmsched.graph.window import Span
-from hmsched.rewrite.tiling.operators import is_dequantiser
 from hmsched.rewrite.tiling.preparation import only_copies
 from hmsched.rewrite.tiling.profile import Profile, Stage
 from hmsched.rewrite.tiling.rules import SUMMED, scaling_slots

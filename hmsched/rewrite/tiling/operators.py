@@ -7,7 +7,7 @@ from typing import Any
 
 from hmsched.graph import Graph, Node, ops
 from hmsched.graph.edit import Dialect
-from hmsched.graph.specs import spec_of
+from hmsched.graph.specs import is_quantiser, spec_of
 from hmsched.graph.window import Footprint
 from hmsched.rewrite.tiling import sliding
 from hmsched.rewrite.tiling.rules import SUMMED, Axis, Link, Piece, Rule, Site, scaling_slots
@@ -23,14 +23,6 @@ def may_reorder_sums(graph: Graph, dialect: Dialect) -> bool:
 def quantises(graph: Graph) -> bool:
     # The operators that choose their own scale have no spec that says so.
     return any("DynamicQuantize" in node.op or is_quantiser(spec_of(graph, node)) for node in graph.nodes)
-
-
-def is_quantiser(spec: ops.Spec) -> bool:
-    return isinstance(spec, ops.Quantise) and spec.y.scaling is not None
-
-
-def is_dequantiser(spec: ops.Spec) -> bool:
-    return isinstance(spec, ops.Quantise) and spec.y.scaling is None
 
 
 def why_whole(graph: Graph, node: Node, spec: ops.Spec, dialect: Dialect) -> str:

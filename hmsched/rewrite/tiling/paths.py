@@ -132,7 +132,7 @@ class Paths:
     def _tiling(self, path: Sequence[Candidate]) -> Tiling:
         live_bytes = [stage.live_bytes for stage in self.profile.stages]
         for candidate in path:
-            start, stop = candidate.cascade[:2]
+            start, stop = candidate.cascade.start, candidate.cascade.stop
             live_bytes[start:stop] = [candidate.peak_bytes] * (stop - start)
         return Tiling(
             peak_bytes=max([self.profile.floor_bytes, *live_bytes]),

@@ -7,9 +7,9 @@ import numpy as np
 
 from hmsched.graph import Graph, Node, ops
 from hmsched.graph.edit import Dialect, Editor, whole_box
-from hmsched.graph.specs import spec_of
+from hmsched.graph.specs import is_dequantiser, spec_of
 from hmsched.graph.window import Span
-from hmsched.rewrite.tiling.operators import is_dequantiser, why_whole
+from hmsched.rewrite.tiling.operators import why_whole
 
 
 def prepare(graph: Graph, dialect: Dialect, order: Iterable[int]) -> Graph:

@@ -5,9 +5,9 @@ from math import prod
 
 from hmsched.graph import Node, Tensor, ops
 from hmsched.graph.edit import node_key
-from hmsched.graph.specs import node_multiplications, spec_of
+from hmsched.graph.specs import is_dequantiser, is_quantiser, node_multiplications, spec_of
 from hmsched.memory import Timeline
-from hmsched.rewrite.tiling.operators import is_dequantiser, is_quantiser, may_reorder_sums, rule_for
+from hmsched.rewrite.tiling.operators import may_reorder_sums, rule_for
 from hmsched.rewrite.tiling.preparation import named_but_unread
 from hmsched.rewrite.tiling.rules import Rule
 from hmsched.rewrite.versions import Version

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from hmsched.graph import Graph, Node, ops
 from hmsched.graph.edit import Dialect
-from hmsched.graph.specs import node_multiplications, spec_of
-from hmsched.rewrite.tiling.operators import is_dequantiser, why_whole
+from hmsched.graph.specs import is_dequantiser, node_multiplications, spec_of
+from hmsched.rewrite.tiling.operators import why_whole
 
 _SHRINKAGE = 16  # such a pool's result is at least so many times smaller than its input
 _LONGEST = 24  # nodes that run again for one tensor

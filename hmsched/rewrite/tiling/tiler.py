@@ -29,15 +29,21 @@ class _Rung(NamedTuple):
     tiling: Tiling
 
 
+def _smallest_first(rung: _Rung) -> tuple[int, int, int]:
+    return rung.tiling.peak_bytes, rung.tiling.extra_multiplications, rung.tiling.extra_nodes
+
+
+def _cheapest_first(rung: _Rung) -> tuple[int, int, int]:
+    return rung.tiling.extra_multiplications, rung.tiling.extra_nodes, rung.tiling.peak_bytes
+
+
 class Tiler:
     """Tiles a model that is given in one or more orders; a cascade takes in steps that follow one another in one."""
 
     def __init__(self, starts: Sequence[Version], most_multiplications: int, effort: Effort) -> None:
         self._starts, self._setting, self._most_multiplications = starts, starts[0].setting, most_multiplications
-        extra, share = (
-            most_multiplications - starts[0].multiplications,
-            effort._replace(work=effort.work // len(starts)),
-        )
+        extra = most_multiplications - starts[0].multiplications
+        share = effort._replace(work=effort.work // len(starts))
         self._searches = [Search(Profile(start), extra, share) for start in starts]
         self._beside_bytes = [start.ram_with(start.timeline.peak) - start.timeline.peak for start in starts]
         self._versions: dict[_Rung, Version | None] = {}
@@ -45,7 +51,7 @@ class Tiler:
     def within(self, limits: Limits) -> Version | None:
         """The cheapest tiling that is found within the limits. If strips do, without extra work, that takes little."""
         found = None if self._setting.copy_overhead_bytes else self._cheapest(self._rungs_near(limits), limits)
-        if found and found.cost[0] == self._starts[0].cost[0]:
+        if found and found.cost.multiplications == self._starts[0].cost.multiplications:
             return found
         return self.among_all(limits) or found
 
@@ -80,7 +86,7 @@ class Tiler:
             return
         for most_nodes in (MOST_NODES, _FEW_NODES):
             found = (paths.smallest(extra_multiplications, most_nodes) for paths in self._wholes)
-            yield min((_Rung(*numbered) for numbered in enumerate(found)), key=lambda rung: rung.tiling[:3])
+            yield min((_Rung(*numbered) for numbered in enumerate(found)), key=_smallest_first)
 
     @cached_property
     def _wholes(self) -> list[Paths]:
@@ -102,7 +108,7 @@ class Tiler:
         best: Version | None = None
         wasted_nodes = misses = 0
         margin_bytes = None  # once patience is out: how far below the limits an estimate must lie
-        for rung in sorted(rungs, key=lambda rung: (*rung.tiling[1:3], rung.tiling.peak_bytes)):
+        for rung in sorted(rungs, key=_cheapest_first):
             if self._excess_bytes(rung, limits, _PEAK_ERROR) > 0 or (best and not self._may_cost_less(rung, best)):
                 continue
             if margin_bytes is not None and self._excess_bytes(rung, limits) > -margin_bytes:
@@ -125,7 +131,7 @@ class Tiler:
 
     def _may_cost_less(self, rung: _Rung, best: Version) -> bool:
         start, (multiplications, nodes) = self._starts[rung.start], best.cost
-        extra_multiplications = multiplications - start.cost[0]
+        extra_multiplications = multiplications - start.cost.multiplications
         if extra_multiplications and rung.tiling.extra_multiplications < extra_multiplications:
             return True
         is_near = rung.tiling.extra_multiplications <= extra_multiplications * _MULTIPLICATIONS_ERROR

@@ -7,8 +7,7 @@ from hmsched.arena.buffers import Buffer, most_live
 from hmsched.errors import Error, listing
 from hmsched.frozen import FrozenDict
 from hmsched.graph import Graph
-from hmsched.graph.ops import Quantise
-from hmsched.graph.specs import spec_of
+from hmsched.graph.specs import is_dequantiser, spec_of
 from hmsched.graph.tflite.model import LARGEST_ARENA
 from hmsched.plans import Baseline, Plan
 from hmsched.targets.tflm.head import Head, interpreter_head
@@ -81,7 +80,7 @@ def finish_onnx(plan: Plan, graph: Graph) -> Plan:
 
 def _computes_on_dequantised(graph: Graph) -> bool:
     specs = (spec_of(graph, node) for node in graph.nodes)
-    return any(isinstance(spec, Quantise) and not spec.y.scaling and spec.y.name not in graph.outputs for spec in specs)
+    return any(is_dequantiser(spec) and spec.y.name not in graph.outputs for spec in specs)
 
 
 def _with_baseline(plan: Plan, head: Head, ram_bytes: int | None) -> Plan:
