@@ -63,5 +63,7 @@ def test_a_quantised_model_with_a_float_input_is_told_to_take_integers():
     assert "uantis" not in listed
 
 
-def test_a_plan_within_its_limit_gets_no_advice(joined):
-    assert remedies(hmsched.report(hmsched.plan(joined, dims={"side": 16}, ram="1M"))) == {}
+def test_a_plan_within_its_limit_is_told_only_of_overlap(joined):
+    (sentence,) = remedies(hmsched.report(hmsched.plan(joined, dims={"side": 16}, ram="1M")))
+    assert sentence.startswith("Let outputs overlap their inputs")
+    assert remedies(hmsched.report(hmsched.plan(joined, dims={"side": 16}, ram="1M", reuse="overlap"))) == {}
