@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hmsched.arena.buffers import Buffer, Layout, compressed, is_crowded, layout_of
-from hmsched.arena.occupancy import Occupancy, Spans, occupancy_for
+from hmsched.arena.occupancy import Occupancy, OccupancyTable, OccupancyTree, Spans, occupancy_for
 from hmsched.arena.simple import best_fit, first_fit
 from hmsched.clock import Clock
 from hmsched.units import round_up
@@ -17,6 +17,8 @@ _Fit = Callable[[Occupancy, Spans, int, int], int]
 _Rank = Callable[[Buffer], tuple[int, ...]]
 
 _ALWAYS_PLACED = 6000  # buffers that an allocator places whatever the clock says: a third of a second at most
+# The table's time grows with the square of the buffers. Beyond this, only the tree has a chance to finish.
+_MOST_IN_TABLE = 20_000
 
 
 def tflite(buffers: Sequence[Buffer], alignment: int, clock: Clock | None = None) -> Layout:
@@ -74,6 +76,10 @@ def _place(buffers: Sequence[Buffer], alignment: int, rank: _Rank, fit: _Fit, cl
             for left, offset in _place_in_slots(buffers, order[count:], alignment).items():
                 offsets[left] = round_up(top, alignment) + offset
             return layout_of(buffers, offsets, alignment)._replace(cut_short=True)
+        if count == _ALWAYS_PLACED and len(order) > _MOST_IN_TABLE and isinstance(occupancy, OccupancyTable):
+            occupancy = OccupancyTree(alignment)
+            for placed in order[:count]:
+                occupancy.take(spans[placed], offsets[placed], offsets[placed] + buffers[placed].size)
         size = buffers[index].size
         offsets[index] = offset = fit(occupancy, spans[index], size, alignment)
         occupancy.take(spans[index], offset, offset + size)

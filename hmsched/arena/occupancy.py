@@ -28,14 +28,15 @@ def occupancy_for(buffers: Sequence[Buffer], alignment: int) -> Occupancy:
     """An empty occupancy of the kind that is quickest for these buffers, each of which may be taken once."""
     fits_table = sum(buffer.size + alignment for buffer in buffers) <= _LARGEST_TABLE_BYTES
     if fits_table and (len(buffers) <= _FEW_BUFFERS or is_crowded(buffers)):
-        return OccupancyTable(sum(len(buffer.spans) for buffer in buffers))
+        return OccupancyTable(sum(len(buffer.spans) for buffer in buffers), alignment)
     return OccupancyTree(alignment)
 
 
 class OccupancyTable:
     """A column for each span taken, by rising offset. A query reads them all, but at NumPy's speed."""
 
-    def __init__(self, span_count: int) -> None:
+    def __init__(self, span_count: int, alignment: int) -> None:
+        self._alignment = alignment
         self._table = np.zeros((4, span_count), np.int64)  # rows: start, end, first step, last step
         self._count = 0
 
@@ -56,7 +57,9 @@ class OccupancyTable:
         above = starts[columns]
         below = np.zeros(len(columns) + 1, np.int64)
         np.maximum.accumulate(ends[columns], out=below[1:])
-        wide = (above - below[:-1] >= size).nonzero()[0]
+        # Padding leaves a gap after most buffers, and only an aligned start can use it.
+        usable = above - (below[:-1] + self._alignment - 1) // self._alignment * self._alignment
+        wide = (usable >= size).nonzero()[0]
         return [*zip(below[wide].tolist(), above[wide].tolist(), strict=True), (int(below[-1]), None)]
 
 

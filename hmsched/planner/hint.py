@@ -10,6 +10,7 @@ from hmsched.planner.target import Target
 from hmsched.plans import Plan
 
 _SECONDS = 1.0
+_LARGEST_GRAPH = 5000  # steps; for a larger one, even the glance takes as long as the plan
 _SMALL_GRAPH = 300  # steps; in a larger one, only an overlap at the peak itself is looked for
 
 
@@ -31,7 +32,7 @@ def overlapped_arena(plan: Plan, target: Target) -> int | None:
 
 def _is_worth_a_look(plan: Plan, graph: Graph, sharing: Sharing) -> bool:
     rules = sharing.overlap
-    if rules is None or plan.peak_step < 0:
+    if rules is None or plan.peak_step < 0 or len(graph.nodes) > _LARGEST_GRAPH:
         return False
     nodes = list(graph.nodes)
     if len(nodes) > _SMALL_GRAPH:
