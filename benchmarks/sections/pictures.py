@@ -1,6 +1,7 @@
 """How long the views take to draw and the HTML report to open. It also makes the pictures in the README and docs."""
 
 import io
+import os
 import shutil
 import statistics
 import subprocess
@@ -100,7 +101,7 @@ def _make_pictures(images: Path, browser: str, folder: Path) -> None:
     _save_small(content.getvalue(), images / "readme.png")
     for view in ("graph", "hierarchy"):
         draw(randwire, images / f"{view}.svg", view, steps=9)
-    mobilenet = _EXAMPLES / "mobilenet_v2.onnx"
+    mobilenet = os.path.relpath(_EXAMPLES / "mobilenet_v2.onnx")  # the report's commands show the path
     over_budget = hmsched.plan(mobilenet, budget=hmsched.plan(mobilenet).arena_bytes - 40 * 1024)
     hmsched.save(over_budget, folder / "report.html")
     for tab in _tabs(browser, folder / "report.html", ["light"]):
