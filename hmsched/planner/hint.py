@@ -35,6 +35,8 @@ def _is_worth_a_look(plan: Plan, graph: Graph, sharing: Sharing) -> bool:
     if rules is None or plan.peak_step < 0 or len(graph.nodes) > _LARGEST_GRAPH:
         return False
     nodes = list(graph.nodes)
+    if plan.timed_out and not plan.optimal and len(nodes) > _SMALL_GRAPH:  # the user's time is used up already
+        return False
     if len(nodes) > _SMALL_GRAPH:
         number = plan.peak_step
         live = [tensor for tensor in plan.tensors if tensor.first <= number <= tensor.last]
