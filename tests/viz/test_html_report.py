@@ -62,6 +62,8 @@ def spot(page, chart, step, height):
     """Where a step and a height in bytes lie on the screen."""
     x, y = page.evaluate(f"[{chart}.x({step}), {chart}.y({height})]")
     page.locator(f"#{chart}").scroll_into_view_if_needed()
+    # A scroll or a resize is announced with the next frame, and would hide a tooltip that a test has opened by then.
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
     corner = page.locator(f"#{chart}").bounding_box()
     return corner["x"] + x, corner["y"] + y
 
